@@ -1,0 +1,1 @@
+"""Problem data, expressions, fitting and scoring."""

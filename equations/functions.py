@@ -1,0 +1,75 @@
+"""The one table of functions that expressions may call."""
+
+import ctypes
+import keyword
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eqsmith.equations import kernel
+from eqsmith.equations.errors import EqsmithError
+
+
+@dataclass(frozen=True)
+class Function:
+    opcode: int
+    numpy: str  # its spelling in exported code
+    arity: int = 1
+    inverse: str | None = None
+    user: Callable[..., Any] | None = None
+    callback: Any = None  # what the kernel calls for `user`; held here to keep it alive
+
+
+FUNCTIONS = {
+    "sqrt": Function(kernel.SQRT, "np.sqrt"),
+    "exp": Function(kernel.EXP, "np.exp", inverse="log"),
+    "log": Function(kernel.LOG, "np.log", inverse="exp"),
+    "log10": Function(kernel.LOG10, "np.log10"),
+    "sin": Function(kernel.SIN, "np.sin", inverse="asin"),
+    "cos": Function(kernel.COS, "np.cos", inverse="acos"),
+    "tan": Function(kernel.TAN, "np.tan", inverse="atan"),
+    "sinh": Function(kernel.SINH, "np.sinh", inverse="asinh"),
+    "cosh": Function(kernel.COSH, "np.cosh", inverse="acosh"),
+    "tanh": Function(kernel.TANH, "np.tanh", inverse="atanh"),
+    "asin": Function(kernel.ASIN, "np.arcsin", inverse="sin"),
+    "acos": Function(kernel.ACOS, "np.arccos", inverse="cos"),
+    "atan": Function(kernel.ATAN, "np.arctan", inverse="tan"),
+    "asinh": Function(kernel.ASINH, "np.arcsinh", inverse="sinh"),
+    "acosh": Function(kernel.ACOSH, "np.arccosh", inverse="cosh"),
+    "atanh": Function(kernel.ATANH, "np.arctanh", inverse="tanh"),
+    "erf": Function(kernel.ERF, "scipy.special.erf"),
+    "abs": Function(kernel.ABS, "np.abs"),
+    "min": Function(kernel.MIN, "np.minimum", arity=2),
+    "max": Function(kernel.MAX, "np.maximum", arity=2),
+}
+BUILT_IN = tuple(FUNCTIONS)
+
+_Callback = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)
+
+
+def add_function(function: Callable[..., Any], name: str | None = None) -> str:
+    """Let expressions call `function`, which maps one NumPy array to another. Returns its name."""
+    name = name or getattr(function, "__name__", "")
+    if not name or not name.isidentifier() or keyword.iskeyword(name) or name in BUILT_IN:
+        raise EqsmithError(f"{name!r} cannot name a new function. Give it a plain, unused name.")
+    if name in FUNCTIONS and FUNCTIONS[name].user is function:
+        return name
+    try:
+        with np.errstate(all="ignore"):
+            np.empty(3)[:] = function(np.array([0.25, 0.5, 2.0]))
+    except Exception as error:
+        raise EqsmithError(f"{name} must map one array to another, but: {error}") from error
+
+    def call(source: int, target: int, count: int, slope: int) -> None:
+        x, out = (np.frombuffer((ctypes.c_double * count).from_address(a)) for a in (source, target))
+        try:
+            with np.errstate(all="ignore"):
+                h = 1e-6 * np.abs(x) + 1e-9 * (x == 0)
+                out[:] = (function(x + h) - function(x - h)) / (2 * h) if slope else function(+x)
+        except Exception:  # like any domain error, it makes the candidate lose
+            out[:] = np.nan
+
+    FUNCTIONS[name] = Function(kernel.CALLBACK, name, user=function, callback=_Callback(call))
+    return name

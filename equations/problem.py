@@ -1,0 +1,43 @@
+"""The table of numbers to explain, and what is known of its columns."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from eqsmith.equations.kernel import Array
+from eqsmith.equations.program import Bounds, Rows
+
+
+@dataclass(eq=False)
+class Problem:
+    """`X` has one row an input. All values are finite."""
+
+    target: str
+    inputs: tuple[str, ...]
+    X: Array
+    y: Array
+    sigma: Array | None = None
+    descriptions: dict[str, str] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # what was left out in reading, and why
+    labels: Array | None = None  # each row's position in the user's table
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def rows(self, bounds: Bounds | None = None) -> Rows:
+        weights = np.ones(len(self)) if self.sigma is None else 1 / self.sigma
+        return Rows(self.inputs, self.X, self.y, weights, bounds or {})
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        return {self.target: self.y, **dict(zip(self.inputs, self.X, strict=True))}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(repr((self.target, self.inputs)).encode())
+        for array in (self.X, self.y, np.empty(0) if self.sigma is None else self.sigma):
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()

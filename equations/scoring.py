@@ -1,0 +1,144 @@
+"""The judge: which rows fit and which score, and what an equation's description length is."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from eqsmith.equations import noise as noises
+from eqsmith.equations import tree as t
+from eqsmith.equations.constraints import Constraints
+from eqsmith.equations.fitting import fit, polish, spread_rows
+from eqsmith.equations.kernel import Array
+from eqsmith.equations.noise import Noise
+from eqsmith.equations.precision import EXACT_LOSS, Precision
+from eqsmith.equations.problem import Problem
+from eqsmith.equations.program import Rows
+from eqsmith.equations.tree import Node
+
+WORKING_ROWS = 2000  # a search looks at no more; the final fit takes all
+SEARCH_ROWS = 128
+HOLDOUT = 0.25
+MOST_EVIDENCE = 500  # rows' worth: past it, any slight misfit would buy another term
+EXACT_EVIDENCE = 40  # rounding errors are not Gaussian, so they count for less
+EXACT_BONUS = 1e5
+
+
+class Assessment(NamedTuple):
+    node: Node
+    loss: float  # weighted error on the scoring rows, over that of the best constant
+    nmse: float  # plain squared error on them, over the target's variance
+    score: float  # description length in nats; lower is better
+    exact: bool
+
+
+def description_length(node: Node, loss: float, evidence: float, fitted_on: int | None) -> float:
+    """Nats for the equation and its residuals. In-sample errors pay for their optimism."""
+    length = t.description_length(node) + evidence / 2 * math.log(loss + 1e-300)
+    if fitted_on is None:
+        return length
+    spare = fitted_on - node.free
+    if spare < 1:
+        return length + EXACT_BONUS * (1 - spare)
+    return length + evidence / 2 * math.log(fitted_on / spare) + node.free**2 / spare
+
+
+class Judge:
+    """Tables under `split_from` rows are fitted and scored on all rows, with a penalty for it."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        constraints: Constraints | None = None,
+        seed: int = 0,
+        split_from: int = 400,
+        plain: bool = False,
+    ) -> None:
+        self.problem, self.constraints = problem, constraints or Constraints()
+        self.index = np.random.default_rng(seed).permutation(len(problem))[:WORKING_ROWS]
+        self.working = problem.rows(self.constraints.bounds).take(self.index)
+        self.precision = Precision(self.working)
+        count = len(self.working)
+        self.held_out = int(HOLDOUT * count) if count >= split_from else 0
+        self.fixed_floor = plain or problem.sigma is not None
+        self._spread = self.held_out + spread_rows(self.working.X[:, self.held_out :], SEARCH_ROWS)
+        self.first_noise = noises.first_guess(self.working.y[self._spread])
+        self.set_noise(Noise(None) if self.fixed_floor else self.first_noise)
+
+    def set_noise(self, noise: Noise) -> None:
+        self.noise = noise
+        everything = np.setdiff1d(np.arange(len(self.working)), noise.outliers)
+        weights = self.working.w * noise.weights(self.working.y)
+        kept = self.working.y[everything] * weights[everything]
+        self.weighted = self.working.aimed(self.working.y, weights / (math.hypot(*kept) or 1) * len(kept) ** 0.5)
+        self._all = everything
+        self._search = np.setdiff1d(self._spread, noise.outliers)
+        self.search = self.weighted.take(self._search)
+        self.fitting = self.weighted.take(everything[everything >= self.held_out])
+        self.scoring = self.weighted.take(everything[everything < (self.held_out or math.inf)])
+        self.evidence = min(len(everything), MOST_EVIDENCE)
+        level = polish(t.constant(0), self.scoring).loss
+        self.baseline = level if level > 1e-28 else 1.0
+
+    def in_rounding_errors(self, node: Node, index: Array | None = None) -> tuple[Node, Rows] | None:
+        """If `node` is exact: its best constants, and rows weighted by their rounding errors."""
+        index = self._search if index is None else index
+        if not self.precision.may_be_exact(node, self._search):
+            return None
+        rows = self.precision.weighted(node, index)
+        node, loss = polish(node, rows, 20, 1e-3)
+        spare = len(rows) - node.free
+        # With few rows, only a form much shorter than the digits that it explains is no accident.
+        digits = math.log(max(float(np.median(rows.w)) * float(np.std(rows.y)), 1.0))
+        convincing = spare * digits > 1.5 * node.cost or not node.columns
+        return (node, rows) if convincing and loss * len(rows) < EXACT_LOSS * spare else None
+
+    def assess(self, node: Node, rng: np.random.Generator | None = None, effort: int = 0) -> Assessment:
+        """Fit and score. Without `effort`, the constants only descend from their values."""
+        if rng is not None and effort:
+            node = fit(node, self.fitting, rng, effort).node
+        else:
+            node = polish(node, self.fitting, 15, 1e-4).node
+        if exact := self.in_rounding_errors(node, self._all):
+            node, rows = exact
+            length = description_length(node, rows.loss(node) + 0.3, EXACT_EVIDENCE, None)
+            return self._scored(node)._replace(score=length - EXACT_BONUS, exact=True)
+        return self._scored(node)
+
+    def _scored(self, node: Node) -> Assessment:
+        rows = self.scoring
+        with np.errstate(all="ignore"):
+            errors = rows.y - rows.values(node)
+            loss = float(np.mean((errors * rows.w) ** 2)) / self.baseline
+            nmse = float(np.mean(errors**2) / (np.var(rows.y) or 1.0))
+        if not loss < math.inf or (self.held_out and self.fitting.loss(node) == math.inf):
+            return Assessment(node, math.inf, math.inf, math.inf, False)
+        fitted_on = None if self.held_out else len(rows)
+        score = description_length(node, max(loss, 1e-26), self.evidence, fitted_on)
+        return Assessment(node, loss, nmse, score, False)
+
+    def structure(self, node: Node) -> tuple[float, float]:
+        rows = self.weighted.take(self._all)
+        return noises.structure(rows, (rows.y - rows.values(node)) * rows.w)
+
+    def likeliest_noise(self, leaders: list[Node]) -> Noise:
+        """The noise that the best equations' residuals show, if it clearly beats the present one."""
+        rows, scale = self.working, noises.typical(self.working.y[self._spread])
+        floors: list[float | None] = [None]
+        if not self.fixed_floor:
+            floors += [self.first_noise.floor, *(scale * 10.0**k for k in (0.5, -0.5, -1.5, -3, -6))]
+        options = []
+        for node in leaders:
+            with np.errstate(all="ignore"):
+                node = noises.robust_fit(node, rows, self.noise)
+                predicted = rows.values(node)
+                weights = rows.w * self.noise.weights(predicted)
+                misfit = noises.structure(rows, (rows.y - predicted) * weights)[0] > 0.5
+                # Misfit says little of the noise: it may not tighten the weights around zero.
+                usable = [f for f in floors if not misfit or not f or f >= (self.first_noise.floor or 0)]
+                likeliest, cost = noises.estimate(rows, predicted, usable)
+                present, present_cost = noises.estimate(rows, predicted, [self.noise.floor])
+            close = misfit and noises.robust_scale((rows.y - predicted) * weights) < 0.003 * noises.typical(rows.y * weights)
+            chosen = likeliest if (present_cost - cost) * self.evidence > 4 and not close else present
+            options.append((cost * self.evidence + node.cost, Noise(chosen.floor) if misfit else chosen))
+        return min(options, key=lambda option: option[0])[1] if options else self.noise

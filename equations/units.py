@@ -1,0 +1,108 @@
+"""Units, through pint: reading them, checking an expression, and the units of its constants."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from eqsmith.equations import tree as t
+from eqsmith.equations.errors import EqsmithError
+from eqsmith.equations.kernel import Array
+from eqsmith.equations.printing import skeleton
+from eqsmith.equations.tree import Node
+
+
+@cache
+def read_unit(text: str) -> Any:
+    import pint
+
+    try:
+        # pint evaluates the arithmetic in a unit, and a tower of powers would never finish.
+        if len(text) > 100 or re.search(r"\d[\s)]*(\*\*|\^)", text):
+            raise ValueError(text)
+        return pint.get_application_registry().parse_units(text)
+    except Exception:  # pint raises half a dozen unrelated types
+        raise EqsmithError(f"{text!r} is not a unit that pint knows.") from None
+
+
+def exponent_table(
+    units: Mapping[str, str], names: Sequence[str], *, base: bool = True
+) -> tuple[list[str], dict[str, Array]]:
+    """Each known column's exponents, over base dimensions or over the units as written."""
+    known = {name: read_unit(units[name]) for name in names if name in units}
+    powers = {n: dict(u.dimensionality if base else (1 * u).unit_items()) for n, u in known.items()}
+    axes = sorted({axis for power in powers.values() for axis in power})
+    return axes, {n: np.array([float(p.get(a, 0)) for a in axes]) for n, p in powers.items()}
+
+
+class Balance:
+    """The linear conditions that an equation puts on the units of its constants.
+
+    A constant may carry any unit, and so may a column whose unit is not given.
+    """
+
+    def __init__(self, node: Node, target: str, units: Mapping[str, str], base: bool = True) -> None:
+        self.axes, self.known = exponent_table(units, [target, *sorted(node.columns)], base=base)
+        unknown = [f"${leaf.name}" for leaf in t.constants(node)]
+        unknown += [name for name in (target, *sorted(node.columns)) if name not in self.known]
+        self.unknown = list(dict.fromkeys(unknown))
+        self.conditions: list[tuple[Array, str]] = []
+        mismatch = self._of(node) - self._of(t.column(target))
+        self.conditions.append((mismatch, f"the result does not have the unit of {target}"))
+
+    def _of(self, node: Node) -> Array:
+        """Coefficients of the unknown units, followed by the known exponents."""
+        form = np.zeros(len(self.unknown) + len(self.axes))
+        if node.op == "column" and node.name in self.known:
+            form[len(self.unknown) :] = self.known[node.name]
+        elif node.op in ("column", "constant"):
+            form[self.unknown.index("$" * node.free + node.name)] = 1
+        args = [self._of(arg) for arg in node.args]
+        if node.op in ("*", "abs", t.HOLE):
+            return form + sum(args)
+        if node.op in ("+", "min", "max"):
+            for arg, other in zip(node.args[1:], args[1:], strict=True):
+                clash = f"{skeleton(node.args[0])} and {skeleton(arg)} have different units"
+                self.conditions.append((other - args[0], clash))
+            return args[0]
+        if node.op == "^" and np.isfinite(node.args[1].value):
+            self.conditions.append((args[1], "an exponent has a unit"))
+            return args[0] * node.args[1].value
+        for arg, unit in zip(node.args, args, strict=True):
+            where = "a power" if node.op == "^" else node.op
+            self.conditions.append((unit, f"{skeleton(arg)} has a unit, inside {where}"))
+        return form
+
+    def _solve(self, conditions: list[Array]) -> tuple[Array, bool]:
+        table, count = np.array(conditions), len(self.unknown)
+        solution = np.linalg.pinv(table[:, :count]) @ -table[:, count:]
+        return solution, bool(np.allclose(table[:, :count] @ solution, -table[:, count:], atol=1e-6))
+
+    def violations(self) -> list[str]:
+        met: list[Array] = []
+        broken = []
+        for condition, complaint in self.conditions:
+            if self._solve([*met, condition])[1]:
+                met.append(condition)
+            else:
+                broken.append(complaint)
+        return broken
+
+    def constant_units(self) -> dict[str, str]:
+        """Only for the constants whose unit the equation settles."""
+        conditions = [condition for condition, _ in self.conditions]
+        solution, consistent = self._solve(conditions)
+        table = np.array(conditions)[:, : len(self.unknown)]
+        settled = np.isclose(np.diag(np.linalg.pinv(table) @ table), 1)
+        return {
+            name[1:]: self._spell(exponents)
+            for name, exponents, sure in zip(self.unknown, solution, settled, strict=True)
+            if name.startswith("$") and sure and consistent and self.known
+        }
+
+    def _spell(self, exponents: Array) -> str:
+        pairs = sorted(zip(self.axes, exponents.round(3), strict=True), key=lambda pair: -pair[1])
+        parts = [axis if power == 1 else f"{axis}**{power:g}" for axis, power in pairs if power]
+        return " * ".join(parts) or "dimensionless"

@@ -1,0 +1,1 @@
+"""Numerical solvers: they return evidence and candidate equations."""

@@ -1,0 +1,158 @@
+"""The shortest form that the data allow: prune, snap constants, tie them, and rewrite."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from eqsmith.equations import tree as t
+from eqsmith.equations.fitting import Fit
+from eqsmith.equations.numbers import PLAIN_COST, near
+from eqsmith.equations.program import Program, Rows
+from eqsmith.equations.scoring import EXACT_EVIDENCE, Judge, description_length
+from eqsmith.equations.tree import Node
+from eqsmith.equations.uncertainty import covariance
+from eqsmith.tools.solvers.effort import Effort
+from eqsmith.tools.solvers.inversion import expanded
+
+
+def deletions(node: Node) -> Iterator[Node]:
+    for path, part in t.walk(node):
+        if part.op in "+*":
+            for index, arg in enumerate(part.args):
+                if part.op == "+" or arg.columns:
+                    yield t.replace(node, (*path, index), t.ZERO if part.op == "+" else t.ONE)
+        elif part.args and part.op != t.HOLE and part.columns:
+            yield t.replace(node, path, part.args[0])
+
+
+def rounded_exponents(node: Node, tolerance: float) -> Node:
+    def round_off(part: Node) -> Node:
+        base, exponent = t.split_power(part)
+        if not exponent.free or not math.isfinite(exponent.value):
+            return part
+        nearest = round(2 * exponent.value) / 2
+        return t.power(base, nearest) if abs(nearest - exponent.value) < tolerance else part
+
+    return t.transform(node, round_off)
+
+
+def _snaps(node: Node, rows: Rows, exact: bool) -> Iterator[Node]:
+    """Constants replaced by the notable numbers, or by one another, within their errors."""
+    program = Program(node, rows.names)
+    errors = np.sqrt(np.diag(covariance(program, rows)))[program.slots]
+    leaves = [(path, leaf) for path, leaf in t.walk(node) if leaf.op == "constant"]
+    open_ = []
+    for (path, leaf), error in zip(leaves, errors.tolist(), strict=True):
+        if (leaf.name and not leaf.name.startswith("_")) or not math.isfinite(leaf.value):
+            continue
+        twins = [p for p, other in leaves if other.name == leaf.name] if leaf.name else [path]
+        reach = min(5 * error + 2e-7 * abs(leaf.value) * exact, 0.3 * abs(leaf.value))
+        precise = exact and reach < 1e-4 * abs(leaf.value)
+        options = [n.value for n in near(leaf.value, reach) if precise or n.cost <= PLAIN_COST]
+        options = options[:1] + [1.0] * (error > abs(leaf.value) and 1.0 not in options[:1])
+        for value in options:
+            yield t.replace_all(node, dict.fromkeys(twins, t.number(math.copysign(value, leaf.value))))
+        open_.append((twins, leaf, reach))
+    for (paths, a, reach), (other_paths, b, other_reach) in itertools.combinations(open_, 2):
+        if abs(abs(a.value) - abs(b.value)) < reach + other_reach and not (a.name and b.name):
+            shared = t.constant(a.value, a.name or b.name or f"_{node.free}_{len(node.key)}")
+            twin = t.multiply(t.number(math.copysign(1, a.value * b.value)), shared)
+            changes = dict.fromkeys(paths, shared) | dict.fromkeys(other_paths, twin)
+            yield t.replace_all(node, changes)
+
+
+def _factorings(total: Node) -> Iterator[Node]:
+    """A sum with a shared factor taken out of some or all of its terms."""
+    powers = [dict((b.key, (b, e.value)) for b, e in map(t.split_power, t.factors(term)) if not e.free and not b.is_scalar and (b.name or not b.free)) for term in total.args]  # noqa: C402  # fmt: skip
+    candidates = {(key, entry[1]): entry[0] for found in powers for key, entry in found.items()}
+    for (key, exponent), base in candidates.items():
+        shared = t.power(base, exponent)
+        having = [key in found and found[key][1] * exponent > 0 for found in powers]
+        if sum(having) > 1:
+            inside = [t.divide(term, shared) for term in itertools.compress(total.args, having)]
+            outside = [term for term, has in zip(total.args, having, strict=True) if not has]
+            yield t.add(t.multiply(shared, t.add(*inside)), *outside)
+
+
+def _moves_across(product: Node) -> Iterator[Node]:
+    """A product with a factor moved into or out of a sum among its other factors."""
+    for index, factor in enumerate(product.args):
+        base, exponent = t.split_power(factor)
+        if base.op != "+" or exponent.free:
+            continue
+        rest = [*product.args[:index], *product.args[index + 1 :]]
+        movers = [t.power(t.split_power(f)[0], -t.split_power(f)[1].value / exponent.value) for f in rest if not t.split_power(f)[1].free]  # fmt: skip
+        for term in base.args:
+            weight, body = t.split_coefficient(term)
+            movers += [body, *t.factors(body), t.constant(abs(weight.value)) if weight.free else t.number(abs(weight.value))]
+        for mover in {m.key: m for m in movers if not m.is_number(1) and (m.is_scalar or not m.free)}.values():
+            inside = t.add(*[t.divide(term, mover) for term in base.args])
+            outside = [t.power(part, exponent) for part in t.factors(mover)]
+            yield t.multiply(*rest, *outside, t.power(inside, exponent))
+
+
+def rewrites(node: Node) -> Iterator[Node]:
+    """Forms that are equal at least for positive columns. The caller checks them on the data."""
+    for path, part in t.walk(node):
+        options: list[Node] = []
+        if part.op == "+":
+            options += _factorings(part)
+            options.append(t.add(*map(expanded, part.args)))
+        elif part.op == "*":
+            options += [*_moves_across(part), expanded(part)]
+            split = sorted(map(t.split_power, part.args), key=lambda pair: abs(pair[1].value))
+            for size, group in itertools.groupby(split, key=lambda pair: abs(pair[1].value)):
+                alike = list(group)
+                if size != 1 and len(alike) > 1 and not any(e.free for _, e in alike):
+                    merged = t.multiply(*[t.power(b, e.value / size) for b, e in alike])
+                    others = [t.power(b, e) for b, e in split if abs(e.value) != size]
+                    options.append(t.multiply(t.power(merged, size), *others))
+        elif part.op == "^" and part.args[0].op in "*^" and part.args[1].op == "number":
+            pairs = map(t.split_power, t.factors(part.args[0]))
+            options.append(t.multiply(*[t.power(b, t.multiply(e, part.args[1])) for b, e in pairs]))
+        for option in options:
+            yield t.replace(node, path, option)
+
+
+def simplify(node: Node, judge: Judge, effort: Effort, rows: Rows | None = None) -> Node:
+    """Take the first step that shortens the description, again and again."""
+    exact = judge.in_rounding_errors(node)
+    node, rows = exact or (node, rows or judge.search)
+    evidence = EXACT_EVIDENCE if exact else min(judge.evidence, len(rows))
+    floor = 0.3 if exact else 1e-26
+
+    def length(found: Fit) -> float:
+        return description_length(found.node, found.loss + floor, evidence, None if exact else len(rows))
+
+    def steps(node: Node) -> Iterator[Node]:
+        yield rounded_exponents(node, 1e-3 if exact else 0.06)
+        yield from _snaps(node, rows, bool(exact))
+        yield from deletions(node)
+        yield from sorted(rewrites(node), key=t.description_length)
+
+    return shortened(effort.polish(node, rows), rows, effort, steps, length, judge.constraints.may_grow).node
+
+
+def shortened(
+    best: Fit,
+    rows: Rows,
+    effort: Effort,
+    steps: Callable[[Node], Iterator[Node]],
+    length: Callable[[Fit], float],
+    allowed: Callable[[Node], bool],
+) -> Fit:
+    tried = set()
+    while best.loss < math.inf:
+        for step in steps(best.node):
+            shorter = t.description_length(step) < t.description_length(best.node) - 1e-9
+            if shorter and step.key not in tried and allowed(step):
+                tried.add(step.key)
+                found = effort.polish(step, rows, 12)
+                if length(found) < length(best):
+                    best = found
+                    break
+        else:
+            break
+    return best

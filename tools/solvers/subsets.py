@@ -1,0 +1,147 @@
+"""Best-subset least squares over a library, as a beam search.
+
+Greedy selection commits to the wrong one of two collinear terms; a beam keeps both. Each entry is
+tried together with its slope, which refines its inner constant to first order.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from eqsmith.equations.kernel import Array
+from eqsmith.equations.numbers import CONSTANT_COST
+from eqsmith.equations.tree import Node
+from eqsmith.tools.solvers.effort import Effort
+from eqsmith.tools.solvers.library import Library
+
+INDEPENDENT = 1e-14  # least share of a column's squared length that must be new
+
+
+class Subset(NamedTuple):
+    base: int  # which of the given bases it extends
+    entries: tuple[int, ...]
+    loss: float
+    cost: float
+    basis: Array  # orthonormal rows
+    residual: Array
+
+
+def orthonormal(columns: Array) -> Array:
+    """Orthonormal rows that span the finite rows of `columns`."""
+    lengths = np.linalg.norm(columns, axis=1)
+    usable = (lengths > 0) & (lengths < np.inf)
+    if not usable.any():
+        return columns[:0]
+    _, sizes, rows = np.linalg.svd(columns[usable] / lengths[usable, None], full_matrices=False)
+    return rows[sizes > 1e-10]
+
+
+class SubsetSearch:
+    def __init__(self, library: Library, weights: Array, effort: Effort) -> None:
+        sloped = library.slopes.any(axis=1)
+        self.library = library = library.take(np.argsort(~sloped, kind="stable"))
+        self.sloped, self.effort = int(sloped.sum()), effort
+        values, slopes = library.values * weights, library.slopes[: self.sloped] * weights
+        self.lengths = np.linalg.norm(values, axis=1)
+        values /= self.lengths[:, None]
+        slopes /= self.lengths[: self.sloped, None]
+        self.columns = np.nan_to_num(np.vstack([values, slopes]), copy=False, posinf=0, neginf=0)
+        self.squares = np.einsum("ij,ij->i", self.columns, self.columns)
+        self.cross = np.einsum("ij,ij->i", values[: self.sloped], slopes)
+        effort.spend(1.2e-5 * self.columns.size)
+
+    def grow(
+        self, bases: Sequence[tuple[Array, Array]], depth: int, width: int, evidence: float
+    ) -> list[list[Subset]]:
+        """The best subsets of each size. A base is (columns that are free, target), both weighted."""
+        beam = []
+        for index, (columns, target) in enumerate(bases):
+            basis = orthonormal(columns)
+            residual = target - (basis @ target) @ basis
+            beam.append(Subset(index, (), float(residual @ residual), 0.0, basis, residual))
+        count = len(self.library)
+        shadows = [state.basis @ self.columns.T for state in beam]
+        left = self.squares - np.array([np.einsum("ij,ij->j", s, s) for s in shadows])
+        cross = self.cross - np.array([(s[:, : self.sloped] * s[:, count:]).sum(0) for s in shadows])
+        self.effort.spend(self.columns.size * (6e-7 * len(beam) + 6e-8 * sum(map(len, shadows))))
+        levels = []
+        for level in range(depth):
+            self.effort.spend(0.2 + self.columns.size * (6e-7 + 2.5e-7 * len(beam)) + 0.04 * width)
+            picks = self._best_additions(beam, left, cross, width, evidence)
+            if not picks:
+                break
+            grown = [self._extended(beam[parent], entry) for parent, entry in picks]
+            beam = [state for state, _ in grown]
+            levels.append(beam)
+            if level < depth - 1:
+                parents = [parent for parent, _ in picks]
+                left, cross = left[parents], cross[parents]
+                for side in range(1 + bool(self.sloped)):
+                    shadow = np.array([added[side] for _, added in grown]) @ self.columns.T
+                    cross -= shadow[:, : self.sloped] * shadow[:, count:]
+                    left -= np.square(shadow, out=shadow)
+        return levels
+
+    def _best_additions(
+        self, beam: list[Subset], left: Array, cross: Array, width: int, evidence: float
+    ) -> list[tuple[int, int]]:
+        count, sloped = len(self.library), self.sloped
+        along = np.array([state.residual for state in beam]) @ self.columns.T
+        new = np.where(left[:, :count] > INDEPENDENT, left[:, :count], np.inf)
+        coefficient = along[:, :count] / new
+        gain = coefficient * along[:, :count]
+        if sloped:
+            lean = cross / new[:, :sloped]
+            slope_left = left[:, count:] - lean * cross
+            slope_along = along[:, count:] - lean * along[:, :sloped]
+            second = slope_along / slope_left
+            near_grid = np.abs(second) < 0.7 * np.abs(coefficient[:, :sloped] - lean * second)
+            near_grid &= slope_left > INDEPENDENT * self.squares[count:]
+            gain[:, :sloped] += np.where(near_grid, second * slope_along, 0)
+        losses = np.array([state.loss for state in beam])[:, None]
+        gain = np.maximum(losses - gain, 1e-13 * losses + 1e-300, out=gain)
+        gain *= np.exp(self.library.costs * (2 / evidence))
+        gain *= np.exp(np.array([state.cost for state in beam]) * (2 / evidence))[:, None]
+        flat = gain.ravel()
+        top = np.argpartition(flat, min(8 * width, len(flat) - 1))[: 8 * width]
+        picks: dict[object, tuple[int, int]] = {}
+        for place in top[np.argsort(flat[top], kind="stable")].tolist():
+            parent, entry = divmod(place, count)
+            if new[parent, entry] < np.inf and len(picks) < width:
+                families = self.library.families[[*beam[parent].entries, entry]].tolist()
+                picks.setdefault((beam[parent].base, *sorted(families)), (parent, entry))
+        return list(picks.values())
+
+    def _rows_of(self, entry: int) -> list[int]:
+        return [entry, len(self.library) + entry] if entry < self.sloped else [entry]
+
+    def _extended(self, state: Subset, entry: int) -> tuple[Subset, Array]:
+        basis, residual, added = state.basis, state.residual, np.zeros((2, len(state.residual)))
+        for side, row in enumerate(self._rows_of(entry)):
+            vector = self.columns[row]
+            for _ in range(2):  # once is not enough for nearly dependent columns
+                vector = vector - (basis @ vector) @ basis
+            length = float(vector @ vector)
+            if length > 1e-22 * self.squares[row]:
+                added[side] = vector / length**0.5
+                basis = np.concatenate([basis, added[side : side + 1]])
+                residual = residual - (added[side] @ residual) * added[side]
+        cost = state.cost + self.library.costs[entry] + CONSTANT_COST
+        loss = float(residual @ residual)
+        return Subset(state.base, (*state.entries, entry), loss, cost, basis, residual), added
+
+    def resolve(self, subset: Subset, base: tuple[Array, Array]) -> tuple[Array, list[tuple[float, Node]]]:
+        """The coefficients of the base's columns, and each entry's coefficient and expression."""
+        rows = [row for entry in subset.entries for row in self._rows_of(entry)]
+        design = np.nan_to_num(np.vstack([base[0], self.columns[rows]]), posinf=0, neginf=0)
+        lengths = np.linalg.norm(design, axis=1) + 1e-300
+        solution = np.linalg.lstsq((design / lengths[:, None]).T, base[1], rcond=1e-13)[0] / lengths
+        by_row = dict(zip(rows, solution[len(base[0]) :].tolist(), strict=True))
+        chosen = []
+        for entry in subset.entries:
+            shift = by_row.get(len(self.library) + entry, 0.0) / (by_row[entry] or 1.0)
+            node = self.library.builders[entry](float(np.exp(np.clip(shift, -0.7, 0.7))))
+            chosen.append((by_row[entry] / self.lengths[entry], node))
+        self.effort.spend(0.2)
+        return solution[: len(base[0])], chosen

@@ -1,0 +1,178 @@
+"""Where the solvers share their rows, libraries and findings."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from eqsmith.equations import tree as t
+from eqsmith.equations.fitting import fit
+from eqsmith.equations.scoring import Judge, description_length
+from eqsmith.equations.tree import Node
+from eqsmith.tools.solvers import groups
+from eqsmith.tools.solvers.edits import Editor
+from eqsmith.tools.solvers.effort import Effort
+from eqsmith.tools.solvers.library import Grammar, Library, joined, listed
+from eqsmith.tools.solvers.pool import Entry, Pool
+from eqsmith.tools.solvers.simplify import rounded_exponents, simplify
+from eqsmith.tools.solvers.subsets import SubsetSearch
+from eqsmith.tools.solvers.views import View, view_of
+
+T = TypeVar("T")
+MOST_COLUMNS = 7
+MOST_HINTS = 40
+
+
+class Workshop:
+    """Libraries are rebuilt from `names` and `hints` alone, so a resumed run sees the same ones."""
+
+    def __init__(self, judge: Judge, effort: Effort) -> None:
+        self.judge, self.effort = judge, effort
+        self.target = judge.problem.target
+        self.pool = Pool()
+        self.names = list(judge.problem.inputs)
+        self.hints: list[Node] = []  # terms pooled from proposals
+        self.exact: Entry | None = None  # the shortest exact equation so far
+        self._cache: dict[Any, Any] = {}
+
+    def cached(self, key: Any, build: Callable[[], T]) -> T:
+        key = (key, *self.names)
+        if key not in self._cache:
+            spent, self._cache[key] = self.effort.spent, build()
+            self.effort.spent = spent  # a cache that a resumed run lacks must not change its course
+            if len(self._cache) > 40:
+                del self._cache[next(iter(self._cache))]
+            self.effort.spend(0)
+        return self._cache[key]
+
+    def refresh(self) -> None:
+        """Refit everything, after the judge's weights have changed."""
+        entries, self.pool, self.exact = self.pool.entries(), Pool(), None
+        self._cache.clear()
+        for entry in entries:
+            self.offer(entry.node, entry.origin, entry.source)
+
+    def view(self, left: Node) -> View | None:
+        return view_of(left, self.target, self.judge.search, self.names)
+
+    def grammar(self, view: View) -> Grammar:
+        def build() -> Grammar:
+            extra = groups.with_unit(self.judge.problem.units, view.names, most=12)
+            extra += groups.from_curvature(view.rows, view.names)
+            return Grammar(view.rows, view.names, self.judge.constraints.functions, extra)
+
+        return build()
+
+    def library(self, view: View, kind: str, most: int, fitted: bool) -> Library:
+        """Views with the same columns share one, built under the first that has them."""
+        first = view if self.target in view.names else self.plain
+        return self.cached(
+            (kind, most, fitted, *view.names), lambda: getattr(self.grammar(first), kind)(most, fitted)
+        )
+
+    @property
+    def plain(self) -> View:
+        view = self.cached("plain", lambda: self.view(t.column(self.target)))
+        assert view is not None
+        return view
+
+    def terms(self, view: View, most: int, fitted: bool, more: Sequence[Node] = ()) -> SubsetSearch:
+        like = groups.with_unit(self.judge.problem.units, view.names, view.left, 60)
+        hints = [hint for hint in (*more, *self.hints) if hint.columns <= set(view.names)]
+        extra = listed(view.rows, [*like, *hints])
+        extra.costs = np.minimum(extra.costs, 5.0)
+        library = joined([extra.distinct(len(extra)), self.library(view, "terms", most, fitted)])
+        return SubsetSearch(library, view.rows.w, self.effort)
+
+    @property
+    def editor(self) -> Editor:
+        def build() -> Editor:
+            view, grammar = self.plain, self.grammar(self.plain)
+            hinted = listed(view.rows, self.hints)
+            small = [grammar.monomials(120), grammar.plain_atoms(2).distinct(200), hinted]
+            fitted = grammar.fitted_atoms(0, False)
+            terms = joined([*small, fitted]).distinct(500)
+            factors = joined([*small[1:], fitted]).logarithms().distinct(500, centred=True)
+            sums = self.terms(view, 5000 if len(self.names) <= 3 else 3000, True)
+            return Editor(self.judge.search, sums, terms, factors, self.effort)
+
+        return self.cached(("editor", *(hint.key for hint in self.hints)), build)
+
+    def length(self, entry: Entry) -> float:
+        rows = len(self.judge.search)
+        return description_length(entry.node, entry.loss + 1e-26, min(self.judge.evidence, rows), rows)
+
+    def best(self) -> Entry | None:
+        return self.exact or min(self.pool.front(), key=self.length, default=None)
+
+    def offer(self, node: Node, origin: str, source: int | None = None, rng: np.random.Generator | None = None) -> Entry | None:
+        """Fit a form and keep it if it is good for its size. With `rng`, also draw new starts."""
+        node = self.judge.constraints.shaped(node)
+        if not self.judge.constraints.may_grow(node):
+            return None
+        rows = self.judge.search
+        if rng is not None or any(math.isnan(leaf.value) for leaf in t.constants(node)):
+            self.effort.spend(1 + 0.1 * node.size)
+            found = fit(node, rows, rng or np.random.default_rng(0), 1)
+        else:
+            found = self.effort.polish(node, rows, 12, 1e-3)
+            rivals = self.pool.tiers.get(int(node.cost / 4), ())
+            if found.loss < math.inf and node.free > node.linear and (len(rivals) < 6 or found.loss < 3 * rivals[5].loss):
+                found = self.effort.polish(found.node, rows, 40, 1e-4)
+        entry = Entry(*found, origin, source)
+        self.pool.add(entry)
+        if found.loss < 1e-7:
+            self._check_exact(entry)
+        return entry
+
+    def _check_exact(self, entry: Entry) -> None:
+        if self.exact and entry.node.cost > self.exact.node.cost + 20:
+            return
+        self.effort.spend(0.3)
+        if self.judge.in_rounding_errors(entry.node) and self.pool.worth_trying(t.call("abs", entry.node), 1):
+            short = self.shorten(entry)
+            if not self.exact or t.description_length(short.node) < t.description_length(self.exact.node):
+                self.effort.spend(4)
+                if self.judge.assess(short.node).exact and not self.judge.constraints.objection(short.node):
+                    self.exact = short
+
+    def shorten(self, entry: Entry) -> Entry:
+        node = simplify(entry.node, self.judge, self.effort)
+        short = Entry(node, self.judge.search.loss(node), entry.origin, entry.source)
+        self.pool.add(short)
+        return short
+
+    def offer_under(self, view: View, rights: Iterable[Node], origin: str) -> Iterator[Entry]:
+        """Fit right-hand sides under a view, solve them for the target, and offer the best branch."""
+        rows = self.judge.search
+        for right in rights:
+            right, loss = self.effort.polish(right, view.rows)
+            for tolerance in (0.003, 0.06):
+                rounded = rounded_exponents(right, tolerance)
+                if rounded.free < right.free:
+                    found = self.effort.polish(rounded, view.rows)
+                    right, loss = found if found.loss < 1.5 * loss + 1e-12 else (right, loss)
+            branches = view.solutions(right) if loss < math.inf else []
+            self.effort.spend(0.2 * len(branches))
+            if branches and (entry := self.offer(min(branches, key=rows.loss), origin)):
+                yield entry
+
+    def edit(self, entry: Entry, rng: np.random.Generator) -> list[Entry]:
+        made = []
+        for node, promise, fresh in self.editor.edits(entry.node, entry.loss, rng):
+            self.effort.spend(0.08)
+            if node.key != entry.node.key and self.pool.worth_trying(node, promise):
+                made.append(self.offer(node, entry.origin, entry.source, rng if fresh else None))
+        return [child for child in made if child]
+
+    def local_search(self, units: float, rng: np.random.Generator) -> None:
+        stop, exact = self.effort.spent + units, self.exact
+        while self.effort.spent < stop and self.exact is exact:
+            best = self.best()
+            entry = self.pool.next_to_edit(best.node.cost + (4 if exact else 16) if best else math.inf)
+            if entry is None:
+                return
+            self.effort.spend(0.5)
+            self.edit(entry, rng)
