@@ -1,0 +1,1 @@
+"""The population, the operator policy, memory, access to models, and reading their replies."""

@@ -1,0 +1,44 @@
+"""eqsmith finds the equation behind a table of numbers."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from eqsmith.discovery import discover, discover_many, fit, load, prepare, replay, resume
+from eqsmith.equations.errors import EqsmithError
+
+if TYPE_CHECKING:
+    from eqsmith.agent.settings import Knowledge, Settings
+    from eqsmith.equations.equation import Equation
+    from eqsmith.equations.functions import add_function
+    from eqsmith.equations.verdict import Verdict
+    from eqsmith.estimator import SymbolicRegressor
+    from eqsmith.run import Run
+    from eqsmith.tools.definition import tool
+
+__version__ = "0.1.0"
+__all__ = [
+    "EqsmithError", "Equation", "Knowledge", "Run", "Settings", "SymbolicRegressor", "Verdict",
+    "add_function", "discover", "discover_many", "fit", "load", "prepare", "replay", "resume", "tool",
+]  # fmt: skip
+
+# Imported on first use, so that `eqsmith --help` answers at once.
+_HOMES = {
+    "Equation": "equations.equation",
+    "Knowledge": "agent.settings",
+    "Run": "run",
+    "Settings": "agent.settings",
+    "SymbolicRegressor": "estimator",
+    "Verdict": "equations.verdict",
+    "add_function": "equations.functions",
+    "tool": "tools.definition",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'eqsmith' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"eqsmith.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

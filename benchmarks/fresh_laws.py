@@ -72,7 +72,9 @@ def draw(ranges, count, rng, widen=0.0):
         if low > 0 and high / low > 30:
             columns.append(low * (high / low) ** place)
         else:
-            columns.append(np.maximum(low + (high - low) * place, 0.9 * low if low > 0 else -np.inf))
+            columns.append(
+                np.maximum(low + (high - low) * place, 0.9 * low if low > 0 else -np.inf)
+            )
     return np.array(columns)
 
 

@@ -9,7 +9,7 @@ from eqsmith.equations import kernel
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.program import Program, Rows
 from eqsmith.equations.starts import draw_starts
-from eqsmith.equations.tree import Node
+from eqsmith.equations.tree import Node, constant
 
 SUBSAMPLE = 64
 ROUNDING = 1e-13  # a relative loss that single precision alone can leave
@@ -56,6 +56,12 @@ def spread_rows(X: Array, count: int) -> Array:
     return pool[chosen]
 
 
+def warm_up() -> None:
+    """Load the kernel, or compile it if this is its first use."""
+    rows = Rows((), np.empty((0, 3)), np.ones(3), np.ones(3))
+    rows.values(polish(constant(1), rows).node)
+
+
 def _subsample(rows: Rows, count: int) -> Rows:
     if ("subsample", count) not in rows.cache:
         rows.cache["subsample", count] = rows.take(spread_rows(rows.X, count))
@@ -91,7 +97,9 @@ def fit(node: Node, rows: Rows, rng: np.random.Generator, effort: int = 4) -> Fi
     if not len(losses):
         return Fit(node, math.inf)
     for start in best:  # a later one serves if the first is undefined on some row
-        found = polish(program.filled(start), rows, 400 if few is rows else 30, 1e-9 if few is rows else 1e-4)
+        found = polish(
+            program.filled(start), rows, 400 if few is rows else 30, 1e-9 if few is rows else 1e-4
+        )
         if found.loss < math.inf:
             break
     return found

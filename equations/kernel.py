@@ -126,7 +126,9 @@ def _slope(op: int, x: float, z: float, v: float) -> float:
 
 
 @compiled
-def forward(code: Array, numbers: Array, X: Array, first: int, n: int, V: Array, level: int) -> None:
+def forward(
+    code: Array, numbers: Array, X: Array, first: int, n: int, V: Array, level: int
+) -> None:
     """Fill the registers `V` of at least `level` for the `n` rows from `first`."""
     for k in range(code.shape[0]):
         op, a, b = code[k, 0], code[k, 1], code[k, 2]

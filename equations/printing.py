@@ -23,7 +23,9 @@ def named(node: Node, taken: Collection[str] = ()) -> Node:
     """Call the constants without a given name c0, c1, ..., in the order in which they print."""
     used = {leaf.name for leaf in t.constants(node)} | node.columns | set(taken)
     fresh = (name for i in itertools.count() if (name := f"c{i}") not in used)
-    leaves = [t.constant(leaf.value, leaf.name or f"_{i}_") for i, leaf in enumerate(t.constants(node))]
+    leaves = [
+        t.constant(leaf.value, leaf.name or f"_{i}_") for i, leaf in enumerate(t.constants(node))
+    ]
     names: dict[str, str] = {}
 
     def note(leaf: Node) -> str:
@@ -41,44 +43,66 @@ def digits(value: float, count: int = 6) -> str:
 
 @dataclass
 class Printer:
-    """With `signed`, a constant's sign is printed as an operator and `constant` gives its size."""
+    """Lays out sums, fractions and brackets. A subclass changes only how each is spelt.
+
+    With `signed`, a constant's sign is printed as an operator and `constant` gives its size.
+    """
 
     constant: Callable[[Node], str] = lambda leaf: digits(abs(leaf.value))
     signed: bool = True
-    column: Callable[[str], str] = quoted
+    spellings: Mapping[str, str] = field(default_factory=dict)  # of columns
     functions: Mapping[str, str] = field(default_factory=dict)
     pi: str = "pi"
+
+    def name(self, name: str) -> str:
+        return self.spellings.get(name) or quoted(name)
+
+    def numeral(self, text: str) -> str:
+        return text
+
+    def sign(self, minus: bool, leading: bool) -> str:
+        return "-" * minus if leading else " - " if minus else " + "
+
+    def group(self, body: str) -> str:
+        return f"({body})"
+
+    def raised(self, base: str, exponent: Node) -> str:
+        return f"{base}**{self.text(exponent, ATOM)}"
+
+    def fraction(self, top: list[str], bottom: list[str]) -> str:
+        below = self.group("*".join(bottom)) if len(bottom) > 1 else "".join(bottom)
+        return ("*".join(top) or "1") + (f"/{below}" if bottom else "")
+
+    def call(self, function: str, arguments: list[str]) -> str:
+        return f"{self.functions.get(function, function)}({', '.join(arguments)})"
 
     def text(self, node: Node, within: int = SUM) -> str:
         negative, body, level = self._unsigned(node)
         if negative:
-            body, level = f"-{body}", SUM
-        return f"({body})" if level < within else body
+            body, level = self.sign(True, True) + body, SUM
+        return self.group(body) if level < within else body
 
     def _unsigned(self, node: Node) -> tuple[bool, str, int]:
         if node.op == "column":
-            return False, self.column(node.name), ATOM
+            return False, self.name(node.name), ATOM
         if node.op == "constant":
-            return self.signed and node.value < 0, self.constant(node), ATOM
+            return self.signed and node.value < 0, self.numeral(self.constant(node)), ATOM
         if node.op == "+":
             ordered = sorted(node.args, key=lambda term: not term.columns and not term.is_number(1))
             parts = [self._unsigned(term) for term in ordered]
             parts.insert(0, parts.pop(next((i for i, p in enumerate(parts) if not p[0]), 0)))
-            joined = "".join(f" {'-' if minus else '+'} {body}" for minus, body, _ in parts[1:])
-            return False, "-" * parts[0][0] + parts[0][1] + joined, SUM
+            signed = [self.sign(minus, not i) + body for i, (minus, body, _) in enumerate(parts)]
+            return False, "".join(signed), SUM
         if node.op in ("*", "number") or self._divides(node):
             return self._product(node)
         if node.op == "^":
             base, exponent = node.args
             if exponent.is_number(0.5):
-                return False, self._call("sqrt", self.text(base)), ATOM
-            return False, f"{self.text(base, ATOM)}**{self.text(exponent, ATOM)}", POWER
+                return False, self.call("sqrt", [self.text(base)]), ATOM
+            return False, self.raised(self.text(base, ATOM), exponent), POWER
         if node.op == t.HOLE:
             return False, self.text(node.args[0], POWER), POWER
-        return False, self._call(node.op, ", ".join(map(self.text, node.args))), ATOM
-
-    def _call(self, function: str, arguments: str) -> str:
-        return f"{self.functions.get(function, function)}({arguments})"
+        return False, self.call(node.op, [self.text(arg) for arg in node.args]), ATOM
 
     @staticmethod
     def _divides(node: Node) -> bool:
@@ -86,36 +110,38 @@ class Printer:
 
     def _product(self, node: Node) -> tuple[bool, str, int]:
         negative, top, bottom = False, list[str](), list[str]()
-        for factor in sorted(t.factors(node), key=lambda f: (bool(f.columns), f.size > 3, f.size)):
+        for factor in sorted(
+            t.factors(node), key=lambda f: (bool(f.columns), f.op != "number", f.size > 3)
+        ):
             if factor.op == "number":
                 negative ^= factor.value < 0
                 self._number(abs(factor.value), top, bottom)
             elif self._divides(factor):
                 base, exponent = factor.args
-                inverse = base if exponent.value == -1 else Node("^", (base, t.number(-exponent.value)))
+                inverse = (
+                    base if exponent.value == -1 else Node("^", (base, t.number(-exponent.value)))
+                )
                 bottom.append(self.text(inverse, POWER))
             else:
                 minus, body, level = self._unsigned(factor)
                 negative ^= minus
-                top.append(f"({body})" if level < POWER else body)
-        body = "*".join(top) or "1"
-        if bottom:
-            body += f"/{bottom[0]}" if len(bottom) == 1 else f"/({'*'.join(bottom)})"
-        return negative, body, PRODUCT if bottom or len(top) > 1 or "**" in body else ATOM
+                top.append(self.group(body) if level < POWER else body)
+        simple = node.op == "number" and not bottom and len(top) < 2 and "**" not in "".join(top)
+        return negative, self.fraction(top, bottom), ATOM if simple else PRODUCT
 
     def _number(self, value: float, top: list[str], bottom: list[str]) -> None:
         entry = notable(value)
-        short = len(repr(value)) <= 5 and entry and entry.ratio.denominator > 4
-        if not entry or short:
-            top.append(repr(value).removesuffix(".0"))
+        if not entry or (len(repr(value)) <= 5 and entry.ratio.denominator > 4):
+            top.append(self.numeral(repr(value).removesuffix(".0")))
         elif entry.root > 1:
             inner = t.number(entry.ratio * math.pi**entry.pi)
             top.append(self.text(Node("^", (inner, t.number(1 / entry.root)))))
         else:
             for part, side in ((entry.ratio.numerator, top), (entry.ratio.denominator, bottom)):
-                side.extend([str(part)] * (part > 1))
+                side.extend([self.numeral(str(part))] * (part > 1))
             if entry.pi:
-                (top if entry.pi > 0 else bottom).append(self.pi + "**2" * (abs(entry.pi) == 2))
+                pi = self.raised(self.pi, t.number(2)) if abs(entry.pi) == 2 else self.pi
+                (top if entry.pi > 0 else bottom).append(pi)
 
 
 def infix(node: Node, columns: Collection[str] = (), constant: Any = None) -> str:
@@ -147,20 +173,23 @@ def identifiers(names: Collection[str], reserved: Collection[str] = ()) -> dict[
 def numpy_source(node: Node, inputs: Collection[str], name: str) -> str:
     arguments = identifiers(inputs, {"np", "scipy", *t.functions_in(node)})
     functions = {key: function.numpy for key, function in FUNCTIONS.items()}
-    printer = Printer(lambda leaf: repr(abs(leaf.value)), True, arguments.__getitem__, functions, "np.pi")
+    printer = Printer(lambda leaf: repr(abs(leaf.value)), True, arguments, functions, "np.pi")
     lines = ["import numpy as np", *["import scipy.special"] * ("erf" in t.functions_in(node))]
     lines += ["", "", f"def {name}({', '.join(arguments.values())}):"]
     lines += [f"    {safe} = np.asarray({safe}, dtype=float)" for safe in arguments.values()]
-    return "\n".join([*lines, f"    return {printer.text(node)}", ""])
+    shape = (
+        f" + np.zeros_like({next(iter(arguments.values()))})" if inputs and not node.columns else ""
+    )
+    return "\n".join([*lines, f"    return {printer.text(node)}{shape}", ""])
 
 
-def to_sympy(node: Node, constant: Callable[[Node], str] = lambda leaf: repr(leaf.value)) -> Any:
+def to_sympy(node: Node) -> Any:
     import sympy
 
     if node.op == "column":
         return sympy.Symbol(node.name)
     if node.op == "constant":
-        return sympy.Float(constant(node), 17)
+        return sympy.Float(repr(node.value), 17)
     if node.op == "number":
         entry = notable(node.value)
         if not entry:
@@ -178,4 +207,4 @@ def to_sympy(node: Node, constant: Callable[[Node], str] = lambda leaf: repr(lea
         build = getattr(sympy, node.op)
     else:
         build = sympy.Function(node.op)
-    return build(*[to_sympy(arg, constant) for arg in node.args])
+    return build(*map(to_sympy, node.args))

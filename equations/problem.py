@@ -23,6 +23,7 @@ class Problem:
     units: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # what was left out in reading, and why
     labels: Array | None = None  # each row's position in the user's table
+    sigma_is_absolute: bool = False  # False for weights that are only relative to one another
 
     def __len__(self) -> int:
         return len(self.y)
@@ -30,6 +31,13 @@ class Problem:
     def rows(self, bounds: Bounds | None = None) -> Rows:
         weights = np.ones(len(self)) if self.sigma is None else 1 / self.sigma
         return Rows(self.inputs, self.X, self.y, weights, bounds or {})
+
+    def take(self, index: Array | slice) -> "Problem":
+        X, y = self.X[:, index], self.y[index]
+        return Problem(self.target, self.inputs, X, y, None, self.descriptions, self.units)
+
+    def thinned(self, most: int) -> "Problem":
+        return self.take(slice(None, None, -(-len(self) // most)))
 
     @property
     def columns(self) -> dict[str, Array]:

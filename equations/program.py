@@ -70,7 +70,10 @@ class Program:
         self.leaves = [first[key][0] for key in order]
         self.linear = sum(key not in curved for key in order)
         self.traits = np.array(
-            [(*bounds.get(first[key][0].name, (-math.inf, math.inf)), first[key][2]) for key in order],
+            [
+                (*bounds.get(first[key][0].name, (-math.inf, math.inf)), first[key][2])
+                for key in order
+            ],
             dtype=float,
         ).reshape(-1, 3)
         self._rows = [
@@ -158,7 +161,9 @@ class Program:
         return total
 
 
-def _classify(node: Node, linear: bool, scaling: bool, found: list[tuple[Node, bool, bool]]) -> None:
+def _classify(
+    node: Node, linear: bool, scaling: bool, found: list[tuple[Node, bool, bool]]
+) -> None:
     """List each constant with whether it is linear, and whether it is best moved by factors."""
     if node.op == "constant":
         found.append((node, linear, scaling))

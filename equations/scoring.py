@@ -70,7 +70,9 @@ class Judge:
         everything = np.setdiff1d(np.arange(len(self.working)), noise.outliers)
         weights = self.working.w * noise.weights(self.working.y)
         kept = self.working.y[everything] * weights[everything]
-        self.weighted = self.working.aimed(self.working.y, weights / (math.hypot(*kept) or 1) * len(kept) ** 0.5)
+        self.weighted = self.working.aimed(
+            self.working.y, weights / (math.hypot(*kept) or 1) * len(kept) ** 0.5
+        )
         self._all = everything
         self._search = np.setdiff1d(self._spread, noise.outliers)
         self.search = self.weighted.take(self._search)
@@ -80,7 +82,9 @@ class Judge:
         level = polish(t.constant(0), self.scoring).loss
         self.baseline = level if level > 1e-28 else 1.0
 
-    def in_rounding_errors(self, node: Node, index: Array | None = None) -> tuple[Node, Rows] | None:
+    def in_rounding_errors(
+        self, node: Node, index: Array | None = None
+    ) -> tuple[Node, Rows] | None:
         """If `node` is exact: its best constants, and rows weighted by their rounding errors."""
         index = self._search if index is None else index
         if not self.precision.may_be_exact(node, self._search):
@@ -93,7 +97,9 @@ class Judge:
         convincing = spare * digits > 1.5 * node.cost or not node.columns
         return (node, rows) if convincing and loss * len(rows) < EXACT_LOSS * spare else None
 
-    def assess(self, node: Node, rng: np.random.Generator | None = None, effort: int = 0) -> Assessment:
+    def assess(
+        self, node: Node, rng: np.random.Generator | None = None, effort: int = 0
+    ) -> Assessment:
         """Fit and score. Without `effort`, the constants only descend from their values."""
         if rng is not None and effort:
             node = fit(node, self.fitting, rng, effort).node
@@ -121,12 +127,15 @@ class Judge:
         rows = self.weighted.take(self._all)
         return noises.structure(rows, (rows.y - rows.values(node)) * rows.w)
 
-    def likeliest_noise(self, leaders: list[Node]) -> Noise:
-        """The noise that the best equations' residuals show, if it clearly beats the present one."""
+    def likeliest_noise(self, leaders: list[Node]) -> tuple[Noise, Node]:
+        """The noise that the best residuals show, and the robustly fitted equation that left them."""
         rows, scale = self.working, noises.typical(self.working.y[self._spread])
         floors: list[float | None] = [None]
         if not self.fixed_floor:
-            floors += [self.first_noise.floor, *(scale * 10.0**k for k in (0.5, -0.5, -1.5, -3, -6))]
+            floors += [
+                self.first_noise.floor,
+                *(scale * 10.0**k for k in (0.5, -0.5, -1.5, -3, -6)),
+            ]
         options = []
         for node in leaders:
             with np.errstate(all="ignore"):
@@ -135,10 +144,18 @@ class Judge:
                 weights = rows.w * self.noise.weights(predicted)
                 misfit = noises.structure(rows, (rows.y - predicted) * weights)[0] > 0.5
                 # Misfit says little of the noise: it may not tighten the weights around zero.
-                usable = [f for f in floors if not misfit or not f or f >= (self.first_noise.floor or 0)]
+                usable = [
+                    f for f in floors if not misfit or not f or f >= (self.first_noise.floor or 0)
+                ]
                 likeliest, cost = noises.estimate(rows, predicted, usable)
                 present, present_cost = noises.estimate(rows, predicted, [self.noise.floor])
-            close = misfit and noises.robust_scale((rows.y - predicted) * weights) < 0.003 * noises.typical(rows.y * weights)
-            chosen = likeliest if (present_cost - cost) * self.evidence > 4 and not close else present
-            options.append((cost * self.evidence + node.cost, Noise(chosen.floor) if misfit else chosen))
-        return min(options, key=lambda option: option[0])[1] if options else self.noise
+            close = misfit and noises.robust_scale(
+                (rows.y - predicted) * weights
+            ) < 0.003 * noises.typical(rows.y * weights)
+            chosen = (
+                likeliest if (present_cost - cost) * self.evidence > 4 and not close else present
+            )
+            options.append(
+                (cost * self.evidence + node.cost, Noise(chosen.floor) if misfit else chosen, node)
+            )
+        return min(options, key=lambda option: option[0])[1:]

@@ -263,7 +263,9 @@ def rebuild(node: Node, args: Sequence[Node]) -> Node:
 
 def transform(node: Node, change: Callable[[Node], Node]) -> Node:
     """Apply `change` to every node, leaves first."""
-    return change(rebuild(node, [transform(arg, change) for arg in node.args]) if node.args else node)
+    return change(
+        rebuild(node, [transform(arg, change) for arg in node.args]) if node.args else node
+    )
 
 
 def walk(node: Node, path: Path = ()) -> Iterator[tuple[Path, Node]]:
@@ -340,6 +342,8 @@ def to_json(node: Node) -> list[Any]:
 
 def from_json(data: list[Any]) -> Node:
     op, name, *rest = data
+    if not (op.isidentifier() or op in ("+", "*", "^")):  # it is printed into exported code
+        raise ValueError(f"{op!r} is not an operation")
     if isinstance(rest[0], list):
         return Node(op, tuple(map(from_json, rest)), name=name)
     return Node(op, value=math.nan if rest[0] is None else float(rest[0]), name=name)

@@ -43,7 +43,9 @@ class Balance:
     A constant may carry any unit, and so may a column whose unit is not given.
     """
 
-    def __init__(self, node: Node, target: str, units: Mapping[str, str], base: bool = True) -> None:
+    def __init__(
+        self, node: Node, target: str, units: Mapping[str, str], base: bool = True
+    ) -> None:
         self.axes, self.known = exponent_table(units, [target, *sorted(node.columns)], base=base)
         unknown = [f"${leaf.name}" for leaf in t.constants(node)]
         unknown += [name for name in (target, *sorted(node.columns)) if name not in self.known]
@@ -78,7 +80,9 @@ class Balance:
     def _solve(self, conditions: list[Array]) -> tuple[Array, bool]:
         table, count = np.array(conditions), len(self.unknown)
         solution = np.linalg.pinv(table[:, :count]) @ -table[:, count:]
-        return solution, bool(np.allclose(table[:, :count] @ solution, -table[:, count:], atol=1e-6))
+        return solution, bool(
+            np.allclose(table[:, :count] @ solution, -table[:, count:], atol=1e-6)
+        )
 
     def violations(self) -> list[str]:
         met: list[Array] = []

@@ -1,0 +1,1 @@
+"""The state, the nodes, the wiring of each method, and the trace."""

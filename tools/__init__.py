@@ -1,0 +1,1 @@
+"""What the model can call: diagnostics, solvers, analysis code and users' own functions."""

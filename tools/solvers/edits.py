@@ -44,7 +44,13 @@ class Editor:
     def __init__(
         self, rows: Rows, sums: SubsetSearch, terms: Library, factors: Library, effort: Effort
     ) -> None:
-        self.rows, self.sums, self.terms, self.factors, self.effort = rows, sums, terms, factors, effort
+        self.rows, self.sums, self.terms, self.factors, self.effort = (
+            rows,
+            sums,
+            terms,
+            factors,
+            effort,
+        )
 
     def edits(self, node: Node, loss: float, rng: np.random.Generator) -> Iterator[Edit]:
         sites, base = self._linearised(node)
@@ -72,7 +78,9 @@ class Editor:
         for (path, part), register in zip(nodes.items(), program.registers, strict=True):
             parent = nodes[path[:-1]].op if path else ""
             inside = not holes or any(path[: len(hole)] == hole != path for hole in holes)
-            if inside and (part.columns or (part.is_scalar and parent != "*" and (part.free or parent == "+"))):
+            if inside and (
+                part.columns or (part.is_scalar and parent != "*" and (part.free or parent == "+"))
+            ):
                 sites.append(Site(path, part, parent, values[register], slopes[register]))
         return sites, (slopes[: len(program.leaves)], (rows.y - values[-1]) * rows.w)
 
@@ -83,7 +91,9 @@ class Editor:
         kept, bases, terms = [node], [base], t.terms(node)
         if len(terms) > 1:
             for index in rng.permutation(len(terms))[:3]:
-                kept.append(self.effort.polish(t.replace(node, (index,), t.ZERO), self.rows, 5).node)
+                kept.append(
+                    self.effort.polish(t.replace(node, (index,), t.ZERO), self.rows, 5).node
+                )
                 bases.append(self._linearised(kept[-1])[1])
         for rest, start in zip(kept, bases, strict=True):
             if np.isfinite(start[1]).all():
@@ -101,7 +111,9 @@ class Editor:
         frame, loss = np.vstack([basis, residual]), float(residual @ residual)
         options: list[tuple[float, float, Site, Callable[[], list[Node]]]] = []
 
-        def screen(site: Site, direction: Array, library: Library, build: Callable[..., list[Node]]) -> None:
+        def screen(
+            site: Site, direction: Array, library: Library, build: Callable[..., list[Node]]
+        ) -> None:
             shadows = library.values @ (frame * direction).T
             whole = library.squares @ direction**2
             new = whole - np.einsum("ij,ij->i", shadows[:, :-1], shadows[:, :-1])
@@ -135,9 +147,13 @@ class Editor:
         if part.op == "column" and kind < 0.5:
             other = t.column(str(rng.choice(self.rows.names)))
             shift = t.constant(0.01 * np.std(site.values))
-            new = t.add(part, t.multiply(t.number(rng.choice([1, -1])), other)) if kind < 0.2 and other is not part else t.add(part, shift)
+            new = (
+                t.add(part, t.multiply(t.number(rng.choice([1, -1])), other))
+                if kind < 0.2 and other is not part
+                else t.add(part, shift)
+            )
             return Edit(t.transform(node, lambda n: new if n.key == part.key else n), loss)
-        k = float(rng.choice([0.7, -0.7, 2.0]) / (np.abs(site.values).max() or 1))
+        k = rng.choice([0.7, -0.7, 2.0]) / (np.abs(site.values).max() or 1)
         bent = applied(shape(str(rng.choice(_BENDS))), t.multiply(t.constant(k), part))
         return Edit(t.replace(node, site.path, t.multiply(t.constant(1 / k), bent)), loss)
 

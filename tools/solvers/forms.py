@@ -1,6 +1,7 @@
 """Whole forms found in one go under a view: products of factors, sparse sums, sums of power laws."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,14 +17,17 @@ from eqsmith.tools.solvers.subsets import Subset, SubsetSearch
 
 def _leaders(levels: list[list[Subset]], each: int) -> Iterator[Subset]:
     """The best few of each size, up to the size past which nothing more is gained."""
-    for level in levels:
+    for size, level in enumerate(levels, 1):
         best = min(level, key=lambda subset: subset.loss)
-        yield from {id(subset): subset for subset in [best, *level[:each]]}.values()
+        count = 4 * each if size == 1 else each  # small forms are what local search grows from
+        yield from {id(subset): subset for subset in [best, *level[:count]]}.values()
         if best.loss < 1e-12 * len(best.residual) * 0.01:
             return
 
 
-def products(rows: Rows, names: Sequence[str], factors: Library, width: int, effort: Effort) -> Iterator[Node]:
+def products(
+    rows: Rows, names: Sequence[str], factors: Library, width: int, effort: Effort
+) -> Iterator[Node]:
     """log|y| as a sparse sum of the logarithms of columns and of library factors."""
     size = np.abs(rows.y)
     weights = np.minimum(size * rows.w, np.median(size * rows.w))
@@ -59,22 +63,74 @@ def sums(
 
 
 def power_sums(
-    rows: Rows, names: Sequence[str], signs: Sequence[Node], starts: int, rng: np.random.Generator, effort: Effort
+    rows: Rows,
+    names: Sequence[str],
+    signs: Sequence[Node],
+    starts: int,
+    rng: np.random.Generator,
+    effort: Effort,
 ) -> Iterator[Node]:
     """One power law for each of `signs`, with every exponent free. That finds monomials of a degree
     that no library could list. `signs` are factors that may change sign, which a power cannot."""
     usable = [name for name in names if rows.X[rows.names.index(name)].all()]
-    bases = [t.column(n) if rows.X[rows.names.index(n)].min() > 0 else t.call("abs", t.column(n)) for n in usable]
-    node = t.add(*[t.multiply(t.constant(1), sign, *[t.power(b, t.constant(0)) for b in bases]) for sign in signs])
+    bases = [
+        t.column(n) if rows.X[rows.names.index(n)].min() > 0 else t.call("abs", t.column(n))
+        for n in usable
+    ]
+    node = t.add(
+        *[
+            t.multiply(t.constant(1), sign, *[t.power(b, t.constant(0)) for b in bases])
+            for sign in signs
+        ]
+    )
     program = Program(node, rows.names)
     if len(program.leaves) > 0.7 * len(rows) or not bases:
         return
     few = rows.take(slice(None, None, 2)) if len(rows) > 6 * len(program.leaves) else rows
-    trials = rng.standard_normal((starts, len(program.leaves))) * rng.choice([0.3, 1.0], (starts, 1))
+    trials = rng.standard_normal((starts, len(program.leaves))) * rng.choice(
+        [0.3, 1.0], (starts, 1)
+    )
     effort.spend(starts * len(few) * (2e-4 * node.size + 2e-5 * node.free**2))
     losses = descend(program, few, trials, 30, 1e-3, 1e-12)
     best = effort.polish(program.filled(trials[losses.argmin()]), rows, 40)
     yield _rounded_in_steps(best, rows, effort).node
+
+
+def small_form(names: Sequence[str], rng: np.random.Generator) -> Node:
+    """A random nesting of power laws, sums and one or two functions, with constants left open."""
+
+    def pick(*options: Any) -> Any:
+        return options[rng.integers(len(options))]
+
+    def power_law(share: float) -> Node:
+        chosen = [t.column(name) for name in names if rng.random() < share]
+        return t.multiply(
+            *[t.power(x, pick(t.ONE, t.ONE, t.MINUS_ONE, t.constant())) for x in chosen]
+        )
+
+    def term() -> Node:
+        return t.multiply(
+            t.constant(),
+            pick(
+                power_law(0.7),
+                t.column(pick(*names)),
+                t.power(t.column(pick(*names)), t.constant()),
+            ),
+        )
+
+    def shaped(depth: int) -> Node:
+        inner = t.multiply(t.constant(), shaped(depth - 1)) if depth else term()
+        inner = t.add(inner, pick(t.ZERO, t.ZERO, t.ONE, t.constant(), term()))
+        function = pick(
+            "exp", "exp", "exp", "log", "log", "tanh", "^", "^", "/", "/", "sin", "atan", "erf"
+        )
+        if function in "^/":
+            return t.power(inner, t.constant() if function == "^" else t.MINUS_ONE)
+        return t.call(function, inner)
+
+    core = t.power(shaped(pick(0, 0, 1)), pick(t.ONE, t.ONE, t.MINUS_ONE, t.constant()))
+    core = t.multiply(t.constant(), power_law(0.4), core)
+    return t.add(core, pick(t.ZERO, t.ZERO, t.ZERO, t.constant(), term()))
 
 
 def _rounded_in_steps(best: Fit, rows: Rows, effort: Effort) -> Fit:

@@ -27,8 +27,8 @@ from eqsmith.tools.solvers.groups import monomial
 
 Builder = Callable[[float], Node]  # takes the factor by which k moves
 _WAVES = ("sin(u)", "cos(u)")
-_COMMON = ("exp(-u)", "exp(u)", "1/(1 + u)", "1/(1 - u)", "log(1 + u)", "1 - exp(-u)", "tanh(u)")
-_RARE = ("sqrt(1 + u)", "sqrt(1 - u)", "1/(1 + exp(u))", "1/(exp(u) - 1)", "atan(u)", "sinh(u)", "cosh(u)", "log(u)", "asin(u)", "acos(u)", "atanh(u)", "erf(u)", "tan(u)")  # fmt: skip
+_COMMON = ("exp(-u)", "exp(u)", "1/(1 + u)", "log(1 + u)", "1 - exp(-u)", "tanh(u)")
+_RARE = ("sqrt(1 + u)", "1/(1 + exp(u))", "1/(exp(u) - 1)", "atan(u)", "sinh(u)", "cosh(u)", "log(u)", "asin(u)", "acos(u)", "atanh(u)", "erf(u)", "tan(u)")  # fmt: skip
 _CENTRED = ("1/(1 + exp(-u))", "exp(-u**2)", "1/(1 + u**2)")
 _EXPONENTS = np.array([0.15, 0.35, 0.7, 1.4, 2.5, 4.5, 9.0, -0.3, -0.7, -1.5, -3.0, -6.0])
 
@@ -58,10 +58,19 @@ class Library:
         lengths = np.sqrt(np.einsum("ij,ij->i", values, values))
         probe = np.random.default_rng(0).standard_normal(values.shape[1])
         marks = np.round(np.abs(values @ probe) / lengths, 9) + 100 * self.slopes.any(axis=1)
-        fine = np.isfinite(marks + self.slopes.sum(axis=1)) & (lengths > (1e-9 if centred else 1e-140))
+        fine = np.isfinite(marks + self.slopes.sum(axis=1)) & (
+            lengths > (1e-9 if centred else 1e-140)
+        )
         order = np.flatnonzero(fine & (lengths < 1e140))
         order = order[np.argsort(self.costs[order], kind="stable")]
         return self.take(order[np.sort(np.unique(marks[order], return_index=True)[1])[:most]])
+
+    def exponentials(self) -> "Library":
+        """The logarithms of exp(entry)."""
+        builders = [partial(_exponential, builder) for builder in self.builders]
+        return Library(
+            self.values, self.slopes, self.costs + t.FUNCTION_COST, self.families, builders
+        )
 
     def logarithms(self) -> "Library":
         values, slopes = np.log(np.abs(self.values)), self.slopes / self.values
@@ -76,9 +85,15 @@ def joined(parts: Sequence[Library]) -> Library:
         np.concatenate([part.values for part in parts]),
         np.concatenate([part.slopes for part in parts]),
         np.concatenate([part.costs for part in parts]),
-        np.concatenate([part.families + shift for part, shift in zip(parts, offsets, strict=False)]),
+        np.concatenate(
+            [part.families + shift for part, shift in zip(parts, offsets, strict=False)]
+        ),
         [builder for part in parts for builder in part.builders],
     )
+
+
+def _exponential(builder: Builder, move: float) -> Node:
+    return t.call("exp", builder(move))
 
 
 def _unchanged(node: Node, _: float) -> Node:
@@ -104,7 +119,9 @@ def products(carriers: Library, atoms: Library, most: int) -> Library:
         for a, b in zip(i.tolist(), j.tolist(), strict=True)
     ]
     scale, families = carriers.values[i], atoms.families[j] * len(carriers) + i
-    return Library(scale * atoms.values[j], scale * atoms.slopes[j], costs[i, j], families, builders)
+    return Library(
+        scale * atoms.values[j], scale * atoms.slopes[j], costs[i, j], families, builders
+    )
 
 
 @cache
@@ -139,7 +156,9 @@ class Grammar:
     def signed(self, node: Node) -> bool:
         return bool((self.rows.values(node) < 0).any())
 
-    def monomials(self, most: int, exponents: Sequence[float] = (1, 2, -1, 3, -2, 0.5, 4, -0.5)) -> Library:
+    def monomials(
+        self, most: int, exponents: Sequence[float] = (1, 2, -1, 3, -2, 0.5, 4, -0.5)
+    ) -> Library:
         """The simplest products of powers."""
         table = np.zeros((1, 0))
         costs = np.zeros(1)
@@ -166,7 +185,13 @@ class Grammar:
             yield from (size, t.power(x, 2), t.power(x, -1), t.power(size, 0.5), t.power(x, 3))
             yield from (t.call("log", x), t.call("log", t.add(t.ONE, size)))
         for x, z in itertools.combinations(self.columns, 2) if depth >= 2 else ():
-            yield from (t.multiply(x, z), t.divide(x, z), t.divide(z, x), t.subtract(x, z), t.add(x, z))
+            yield from (
+                t.multiply(x, z),
+                t.divide(x, z),
+                t.divide(z, x),
+                t.subtract(x, z),
+                t.add(x, z),
+            )
         for x, z, w in itertools.permutations(self.columns[:7], 3) if depth >= 3 else ():
             if z.key < w.key:
                 pair = t.multiply(z, w)
@@ -182,19 +207,27 @@ class Grammar:
         """`entries` are (inner, its values, the values of k)."""
         form = shape(text)
         entries = entries if self.allowed(form) else []
-        arguments = np.concatenate([np.empty((0, len(self.rows))), *(np.outer(ks, u) for _, u, ks in entries)])
+        arguments = np.concatenate(
+            [np.empty((0, len(self.rows))), *(np.outer(ks, u) for _, u, ks in entries)]
+        )
         program = Program(form, ["u"])
         registers, derivatives = program.sweep(arguments.reshape(1, -1))
         slopes = program.input_slopes(derivatives).reshape(arguments.shape) * arguments * fitted
         counts = [len(ks) for _, _, ks in entries]
         base = form.cost - t.COLUMN_COST + (t.constant().cost + t.OPERATOR_COST) * fitted
-        costs = [base + inner.cost + 2 * (not fitted and k != 1) for inner, _, ks in entries for k in ks]
+        costs = [
+            base + inner.cost + 2 * (not fitted and k != 1) for inner, _, ks in entries for k in ks
+        ]
         return Library(
             registers[-1].reshape(arguments.shape).copy(),
             slopes,
             np.array(costs),
             np.repeat(np.arange(len(entries)), counts) if fitted else np.arange(sum(counts)),
-            [partial(_atom, form, inner, k, fitted) for inner, _, ks in entries for k in ks.tolist()],
+            [
+                partial(_atom, form, inner, k, fitted)
+                for inner, _, ks in entries
+                for k in ks.tolist()
+            ],
         )
 
     @staticmethod
@@ -210,7 +243,9 @@ class Grammar:
         slow = np.array([0.8, 1.8, 3.2, 4.8, 6.5]) / np.ptp(u)
         if not scan:
             return slow
-        return np.concatenate([slow, np.arange(8, 60, 1.7) / np.ptp(u), frequencies(self.rows, u, 2)])
+        return np.concatenate(
+            [slow, np.arange(8, 60, 1.7) / np.ptp(u), frequencies(self.rows, u, 2)]
+        )
 
     def plain_atoms(self, depth: int) -> Library:
         """Atoms with no constant inside."""
@@ -219,7 +254,8 @@ class Grammar:
         once = [(node, u, np.ones(1)) for node, u in modest]
         waves = [(node, u, np.array([1, 2, 0.5])) for node, u in modest]
         parts = [listed(self.rows, inners), *(self._shaped(s, waves, False) for s in _WAVES)]
-        return joined([*parts, *(self._shaped(s, once, False) for s in (*_COMMON, *_RARE, *self._own()))])
+        others = (*_COMMON, *_RARE, *self._own()) if depth < 3 else ()
+        return joined([*parts, *(self._shaped(text, once, False) for text in others)])
 
     def _own(self) -> list[str]:
         return [f"{name}(u)" for name in self.functions if name not in BUILT_IN]
@@ -230,7 +266,15 @@ class Grammar:
         scaled = [(node, u, self._scales(u)) for node, u in pairs]
         waves = [(node, u, self._wave_scales(u, node.op == "column")) for node, u in pairs]
         parts = [self._shaped(text, waves, True) for text in (*_WAVES, *self._own())]
-        parts += [self._shaped(text, scaled, True) for text in (*_COMMON, *_RARE * rare, *self._own())]
+        parts += [
+            self._shaped(text, scaled, True) for text in (*_COMMON, *_RARE * rare, *self._own())
+        ]
+        gaps = np.array([0.03, 0.12, 0.4, 1.3])
+        poles = [
+            (n, u, 1 / np.append(u.min() - gaps * np.ptp(u), u.max() + gaps * np.ptp(u)))
+            for n, u in pairs
+        ]
+        parts.append(self._shaped("1/(1 - u)", poles, True))
         centred = []
         for node, u in pairs:
             if node.op != "^" and u.min() >= 0:
@@ -254,23 +298,40 @@ class Grammar:
         # Entries with a constant stand for a whole family, so they get room despite their cost.
         bonus = 5.0 * atoms.slopes.any(axis=1)
         atoms.costs = atoms.costs - bonus
-        mixed = joined([self.monomials(most // 3), products(carriers, atoms, most)]).distinct(most)
+        powers = (
+            [self.monomials(most // 8)]
+            if fitted
+            else [self.monomials(most // 4), self.monomials(most, (1, 2, -1, -2))]
+        )
+        mixed = joined(
+            [*powers, products(carriers, atoms, most if fitted else most // 2)]
+        ).distinct(2 * most)
         mixed.costs = mixed.costs + 5.0 * mixed.slopes.any(axis=1)
         return mixed
 
     def factors(self, most: int, fitted: bool) -> Library:
         """The logarithms of atoms, and of sums of two monomials."""
-        parts = [self.plain_atoms(3 if len(self.names) <= 7 else 2), self._binomials(most // 2)]
-        if fitted:
-            parts.append(self.fitted_atoms(2 if len(self.names) <= 4 else 0, True))
-        return joined(parts).logarithms().distinct(most, centred=True)
+        parts = [self.plain_atoms(2).distinct(most // 2), self._binomials(most // 2)]
+        if not fitted:
+            return joined(parts).logarithms().distinct(most, centred=True)
+        parts += [self.plain_atoms(3), self.fitted_atoms(2 if len(self.names) <= 3 else 0, True)]
+        exponentials = self.fitted_atoms(0, False).exponentials()
+        return joined([joined(parts).logarithms(), exponentials]).distinct(2 * most, centred=True)
 
     def _binomials(self, most: int) -> Library:
         ratios = self.monomials(most // 2, (1, -1, 2, -2))
         parts = []
         for sign in (1, -1):
             builders = [partial(_one_plus, sign, builder) for builder in ratios.builders]
-            parts.append(Library(1 + sign * ratios.values, ratios.slopes, ratios.costs + 2, ratios.families, builders))
+            parts.append(
+                Library(
+                    1 + sign * ratios.values,
+                    ratios.slopes,
+                    ratios.costs + 2,
+                    ratios.families,
+                    builders,
+                )
+            )
         return joined(parts)
 
 

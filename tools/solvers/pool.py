@@ -22,6 +22,13 @@ class Entry:
     source: int | None = None  # the id of the proposal that it descends from
     visits: int = 0
 
+    def to_json(self) -> list[Any]:
+        return [t.to_json(self.node), self.loss, self.origin, self.source, self.visits]
+
+    @classmethod
+    def from_json(cls, saved: list[Any]) -> "Entry":
+        return cls(t.from_json(saved[0]), *saved[1:])
+
 
 class Pool:
     def __init__(self) -> None:
@@ -46,7 +53,10 @@ class Pool:
         for nearby in range(level - 3, level + 1):
             for other in self.tiers.get(nearby, ()):
                 # The same loss means the same function, written another way.
-                if abs(other.loss - entry.loss) < 1e-4 * entry.loss and other.node.cost <= entry.node.cost:
+                if (
+                    abs(other.loss - entry.loss) < 1e-4 * entry.loss
+                    and other.node.cost <= entry.node.cost
+                ):
                     return
         tier = self.tiers.setdefault(level, [])
         if twin := next((other for other in tier if other.node.key == entry.node.key), None):
@@ -77,7 +87,9 @@ class Pool:
                 continue
             earlier, record = record, min(record, tier[0].loss)
             entry = min(tier, key=lambda member: member.visits)
-            priority = math.log(2 + self.spent[level]) + 1.5 * entry.visits + max(level - 12, 0) * 0.2
+            priority = (
+                math.log(2 + self.spent[level]) + 1.5 * entry.visits + max(level - 9, 0) * 0.2
+            )
             priority += 0.15 * math.log((entry.loss + 1e-30) / (record + 1e-30))
             if entry is tier[0] and not entry.visits and entry.loss < 0.7 * earlier:
                 priority -= 2
@@ -90,11 +102,10 @@ class Pool:
         return entry
 
     def snapshot(self) -> dict[str, Any]:
-        entries = [[t.to_json(e.node), e.loss, e.origin, e.source, e.visits] for e in self.entries()]
+        entries = [entry.to_json() for entry in self.entries()]
         return {"entries": entries, "spent": [*self.spent.items()], "tried": [*self.tried.items()]}
 
     def restore(self, saved: dict[str, Any]) -> None:
         self.tiers, self.spent, self.tried = {}, Counter(dict(saved["spent"])), dict(saved["tried"])
-        for node, *rest in saved["entries"]:
-            entry = Entry(t.from_json(node), *rest)
+        for entry in map(Entry.from_json, saved["entries"]):
             self.tiers.setdefault(int(entry.node.cost / TIER_WIDTH), []).append(entry)

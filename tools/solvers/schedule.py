@@ -8,14 +8,22 @@ import numpy as np
 
 from eqsmith.equations import tree as t
 from eqsmith.equations.tree import Node
-from eqsmith.tools.solvers import forms
+from eqsmith.equations.printing import infix
+from eqsmith.tools.solvers import forms, groups
+from eqsmith.tools.solvers.effort import OutOfTime
+from eqsmith.tools.solvers.groups import MOST_COLUMNS
+from eqsmith.tools.solvers.pool import Entry
+from eqsmith.tools.solvers.library import Grammar, joined, listed, products
+from eqsmith.tools.solvers.subsets import SubsetSearch
 from eqsmith.tools.solvers.views import View, transforms
 from eqsmith.tools.solvers.workshop import Workshop
 
 Solver = Callable[[Workshop, View, np.random.Generator], Iterator[Node]]
 
 
-def factor_products(shop: Workshop, view: View, _: np.random.Generator, level: int) -> Iterator[Node]:
+def factor_products(
+    shop: Workshop, view: View, _: np.random.Generator, level: int
+) -> Iterator[Node]:
     library = shop.library(view, "factors", 12_000 if level else 5000, level > 0)
     return forms.products(view.rows, view.names, library, 4 + 8 * level, shop.effort)
 
@@ -31,12 +39,42 @@ def sparse_sums(shop: Workshop, view: View, rng: np.random.Generator, level: int
     return forms.sums(view.rows, search, fixed, 4 + (level > 0), min(8 + 16 * level, 48), evidence)
 
 
+def feature_sums(
+    shop: Workshop, view: View, rng: np.random.Generator, level: int
+) -> Iterator[Node]:
+    """Sparse sums, with the parts that recur in the best forms as further variables."""
+    features = [part for part in shop.features() if part.columns <= set(view.names)]
+    grammar = Grammar(view.rows, view.names, shop.judge.constraints.functions)
+    carriers = joined([grammar.monomials(300, (1, 2, -1)), grammar.monomials(200, (1, 0.5, -0.5))])
+    carriers = carriers.distinct(500)
+    powers = [t.power(part, p) for part in features for p in (1, 2, -1)]
+    library = products(carriers, listed(view.rows, [t.ONE, *powers]), 3000).distinct(3000)
+    shop.effort.spend(15)
+    return forms.sums(view.rows, SubsetSearch(library, view.rows.w, shop.effort), [], 4, 32, 12)
+
+
+def small_forms(shop: Workshop, view: View, rng: np.random.Generator, level: int) -> Iterator[Node]:
+    for _ in range(60):
+        form = forms.small_form(view.names, rng)
+        if form.free <= 6 and shop.pool.worth_trying(form, 1.0 / level):
+            shop.offer(form, "small_forms", rng=rng)
+    return iter(())
+
+
 def power_sums(shop: Workshop, view: View, rng: np.random.Generator, level: int) -> Iterator[Node]:
     columns = [t.column(name) for name in view.names]
     signed = [x for x in columns if view.rows.values(x).min() < 0]
-    waves = [t.call(f, x) for x in columns for f in ("cos", "sin") if 1 < np.ptp(view.rows.values(x)) < 13]
+    waves = [
+        t.call(f, x)
+        for x in columns
+        for f in ("cos", "sin")
+        if 1 < np.ptp(view.rows.values(x)) < 13
+    ]
     for _ in range(1 + level):
-        signs = [t.multiply(*[x for x in signed if rng.random() < 0.5]) for _ in range(2 + (rng.random() < 0.3 * level))]
+        signs = [
+            t.multiply(*[x for x in signed if rng.random() < 0.5])
+            for _ in range(2 + (rng.random() < 0.3 * level))
+        ]
         if waves and level and rng.random() < 0.4:
             signs[0] = t.multiply(signs[0], waves[rng.integers(len(waves))])
         yield from forms.power_sums(view.rows, view.names, signs, 5, rng, shop.effort)
@@ -56,21 +94,58 @@ def tasks(shop: Workshop) -> Iterator[tuple[Callable[..., Iterator[Node]], Node,
             if level == 1 and left in columns:
                 yield factor_products, left, 0
             yield sparse_sums, left, level - (level == 1 and index > 3)
-            if left not in implicit:
-                yield power_sums, left, level
+            yield feature_sums if left in implicit else power_sums, left, level
             if index % 3 == 2:
-                yield from ((sparse_sums, y, level + 1), (power_sums, y, level), None)
+                yield from (
+                    (sparse_sums, y, level + 1),
+                    (power_sums, y, level),
+                    (small_forms, y, level),
+                    None,
+                )
         yield from ((factor_products, y, min(level + 1, 4)), None)
 
 
-def run_task(shop: Workshop, step: int, seed: int) -> str:
-    """Do the task at this place in the schedule, and say what it was."""
+def run_task(shop: Workshop, seed: int) -> str:
+    """Do the next task of the schedule, and say what it was."""
+    step, shop.step = shop.step, shop.step + 1
     rng = np.random.default_rng([seed, step])
     task = next(itertools.islice(tasks(shop), step, None))
     if task is None:
         shop.local_search(min(300 + 10 * step, 900), rng)
+        _narrow_columns(shop, step)
         return "local_search"
     solver, left, level = task
     if view := shop.view(left):
-        list(shop.offer_under(view, solver(shop, view, rng, min(level, 4)), solver.__name__))
-    return solver.__name__
+        shop.offer_under(view, solver(shop, view, rng, min(level, 4)), solver.__name__)
+    return f"{solver.__name__}({infix(left)})"
+
+
+def _narrow_columns(shop: Workshop, step: int) -> None:
+    """In a wide table, go on with the columns that the best forms use, or that predict best."""
+    inputs, best = shop.judge.problem.inputs, shop.best()
+    if len(inputs) > MOST_COLUMNS and best:
+        used = best.node.columns if best.loss < 0.01 or step % 2 else set()
+        likely = (
+            groups.relevant(shop.judge.fitting, inputs, 3 + step % 4) if best.loss > 1e-3 else []
+        )
+        shop.names = [name for name in inputs if name in used or name in likely] or shop.names
+
+
+def work(shop: Workshop, units: float, seed: int) -> tuple[list[str], list[Entry]]:
+    """Follow the schedule for about `units`, or until something exact is found."""
+    done, stop, exact = [], shop.effort.spent + units, shop.exact
+    shop.hints = shop.pooled
+    with np.errstate(all="ignore"):
+        while shop.effort.spent < stop and shop.exact is exact:
+            try:
+                shop.effort.spend(2)
+                done.append(run_task(shop, seed))
+            except OutOfTime:
+                break
+            except (
+                ArithmeticError,
+                np.linalg.LinAlgError,
+            ) as error:  # data at the limits of floats
+                done.append(f"failed: {error}")
+        with shop.effort.overtime():
+            return done, shop.findings()

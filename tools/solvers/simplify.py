@@ -53,7 +53,9 @@ def _snaps(node: Node, rows: Rows, exact: bool) -> Iterator[Node]:
         options = [n.value for n in near(leaf.value, reach) if precise or n.cost <= PLAIN_COST]
         options = options[:1] + [1.0] * (error > abs(leaf.value) and 1.0 not in options[:1])
         for value in options:
-            yield t.replace_all(node, dict.fromkeys(twins, t.number(math.copysign(value, leaf.value))))
+            yield t.replace_all(
+                node, dict.fromkeys(twins, t.number(math.copysign(value, leaf.value)))
+            )
         open_.append((twins, leaf, reach))
     for (paths, a, reach), (other_paths, b, other_reach) in itertools.combinations(open_, 2):
         if abs(abs(a.value) - abs(b.value)) < reach + other_reach and not (a.name and b.name):
@@ -86,8 +88,14 @@ def _moves_across(product: Node) -> Iterator[Node]:
         movers = [t.power(t.split_power(f)[0], -t.split_power(f)[1].value / exponent.value) for f in rest if not t.split_power(f)[1].free]  # fmt: skip
         for term in base.args:
             weight, body = t.split_coefficient(term)
-            movers += [body, *t.factors(body), t.constant(abs(weight.value)) if weight.free else t.number(abs(weight.value))]
-        for mover in {m.key: m for m in movers if not m.is_number(1) and (m.is_scalar or not m.free)}.values():
+            movers += [
+                body,
+                *t.factors(body),
+                t.constant(abs(weight.value)) if weight.free else t.number(abs(weight.value)),
+            ]
+        for mover in {
+            m.key: m for m in movers if not m.is_number(1) and (m.is_scalar or not m.free)
+        }.values():
             inside = t.add(*[t.divide(term, mover) for term in base.args])
             outside = [t.power(part, exponent) for part in t.factors(mover)]
             yield t.multiply(*rest, *outside, t.power(inside, exponent))
@@ -124,7 +132,9 @@ def simplify(node: Node, judge: Judge, effort: Effort, rows: Rows | None = None)
     floor = 0.3 if exact else 1e-26
 
     def length(found: Fit) -> float:
-        return description_length(found.node, found.loss + floor, evidence, None if exact else len(rows))
+        return description_length(
+            found.node, found.loss + floor, evidence, None if exact else len(rows)
+        )
 
     def steps(node: Node) -> Iterator[Node]:
         yield rounded_exponents(node, 1e-3 if exact else 0.06)
@@ -132,7 +142,9 @@ def simplify(node: Node, judge: Judge, effort: Effort, rows: Rows | None = None)
         yield from deletions(node)
         yield from sorted(rewrites(node), key=t.description_length)
 
-    return shortened(effort.polish(node, rows), rows, effort, steps, length, judge.constraints.may_grow).node
+    return shortened(
+        effort.polish(node, rows), rows, effort, steps, length, judge.constraints.may_grow
+    ).node
 
 
 def shortened(

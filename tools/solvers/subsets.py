@@ -63,7 +63,9 @@ class SubsetSearch:
         count = len(self.library)
         shadows = [state.basis @ self.columns.T for state in beam]
         left = self.squares - np.array([np.einsum("ij,ij->j", s, s) for s in shadows])
-        cross = self.cross - np.array([(s[:, : self.sloped] * s[:, count:]).sum(0) for s in shadows])
+        cross = self.cross - np.array(
+            [(s[:, : self.sloped] * s[:, count:]).sum(0) for s in shadows]
+        )
         self.effort.spend(self.columns.size * (6e-7 * len(beam) + 6e-8 * sum(map(len, shadows))))
         levels = []
         for level in range(depth):
@@ -131,7 +133,9 @@ class SubsetSearch:
         loss = float(residual @ residual)
         return Subset(state.base, (*state.entries, entry), loss, cost, basis, residual), added
 
-    def resolve(self, subset: Subset, base: tuple[Array, Array]) -> tuple[Array, list[tuple[float, Node]]]:
+    def resolve(
+        self, subset: Subset, base: tuple[Array, Array]
+    ) -> tuple[Array, list[tuple[float, Node]]]:
         """The coefficients of the base's columns, and each entry's coefficient and expression."""
         rows = [row for entry in subset.entries for row in self._rows_of(entry)]
         design = np.nan_to_num(np.vstack([base[0], self.columns[rows]]), posinf=0, neginf=0)

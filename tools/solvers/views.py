@@ -31,7 +31,9 @@ def view_of(left: Node, target: str, rows: Rows, names: list[str]) -> View | Non
 
     If `left` is an input, the target takes its place among the columns: the relation is implicit.
     """
-    everything = Rows((*rows.names, target), np.vstack([rows.X, rows.y]), rows.y, rows.w, rows.bounds)
+    everything = Rows(
+        (*rows.names, target), np.vstack([rows.X, rows.y]), rows.y, rows.w, rows.bounds
+    )
     program = Program(left, everything.names)
     registers, slopes = program.sweep(everything.X)
     z = registers[-1]
@@ -46,7 +48,11 @@ def view_of(left: Node, target: str, rows: Rows, names: list[str]) -> View | Non
     else:
         weights, names = tempered, [*(name for name in names if name not in left.columns), target]
     scale = np.sqrt(np.mean((z * weights) ** 2))
-    return View(left, target, everything.aimed(z, weights / scale), names) if 0 < scale < np.inf else None
+    return (
+        View(left, target, everything.aimed(z, weights / scale), names)
+        if 0 < scale < np.inf
+        else None
+    )
 
 
 def transforms(target: str, y: np.ndarray) -> list[Node]:
@@ -58,5 +64,6 @@ def transforms(target: str, y: np.ndarray) -> list[Node]:
     if np.abs(y).max() < 2 * np.pi:
         lefts += [t.call(name, z) for name in ("sin", "cos", "tan", "exp")]
     if y.min() > 0 and y.max() < 1:
-        lefts.append(t.call("log", t.subtract(t.ONE, z)))
+        rest = t.subtract(t.ONE, z)  # a share: what remains, and the odds
+        lefts += [t.call("log", rest), t.call("log", t.subtract(t.power(z, -1), t.ONE))]
     return lefts

@@ -1,6 +1,7 @@
 """Where the solvers share their rows, libraries and findings."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -8,7 +9,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.fitting import fit
 from eqsmith.equations.scoring import Judge, description_length
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers import groups
@@ -21,8 +21,9 @@ from eqsmith.tools.solvers.subsets import SubsetSearch
 from eqsmith.tools.solvers.views import View, view_of
 
 T = TypeVar("T")
-MOST_COLUMNS = 7
+MOST_CACHED = 7
 MOST_HINTS = 40
+EDITED = " + local_search"
 
 
 class Workshop:
@@ -32,49 +33,86 @@ class Workshop:
         self.judge, self.effort = judge, effort
         self.target = judge.problem.target
         self.pool = Pool()
-        self.names = list(judge.problem.inputs)
-        self.hints: list[Node] = []  # terms pooled from proposals
+        self.names = list(judge.problem.inputs)  # the columns that libraries are built over
+        self.pooled: list[Node] = []  # terms of the proposals so far
+        self.hints: list[Node] = []  # those of them that the libraries hold
         self.exact: Entry | None = None  # the shortest exact equation so far
+        self.step = 0  # the place in the schedule
         self._cache: dict[Any, Any] = {}
+
+    def snapshot(self) -> dict[str, Any]:
+        saved = {name: [*map(t.to_json, getattr(self, name))] for name in ("pooled", "hints")}
+        exact = self.exact and self.exact.to_json()
+        counters = {"names": self.names, "step": self.step, "spent": self.effort.spent}
+        return {"pool": self.pool.snapshot(), "exact": exact, **counters, **saved}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.pool.restore(saved["pool"])
+        self.exact = saved["exact"] and Entry.from_json(saved["exact"])
+        self.names, self.step, self.effort.spent = saved["names"], saved["step"], saved["spent"]
+        self.pooled, self.hints = ([*map(t.from_json, saved[n])] for n in ("pooled", "hints"))
 
     def cached(self, key: Any, build: Callable[[], T]) -> T:
         key = (key, *self.names)
         if key not in self._cache:
             spent, self._cache[key] = self.effort.spent, build()
             self.effort.spent = spent  # a cache that a resumed run lacks must not change its course
-            if len(self._cache) > 40:
+            if len(self._cache) > MOST_CACHED:
                 del self._cache[next(iter(self._cache))]
             self.effort.spend(0)
+        self._cache[key] = self._cache.pop(key)
         return self._cache[key]
 
     def refresh(self) -> None:
         """Refit everything, after the judge's weights have changed."""
-        entries, self.pool, self.exact = self.pool.entries(), Pool(), None
+        entries, self.pool, self.exact, self.step = self.pool.entries(), Pool(), None, 0
         self._cache.clear()
         for entry in entries:
             self.offer(entry.node, entry.origin, entry.source)
+
+    def pool_terms(self, node: Node) -> None:
+        parts = [t.split_coefficient(term)[1] for term in t.terms(node)]
+        parts += [part for _, part in t.walk(node) if part.args and part.op != "*"]
+        kept = {
+            part.key: part for part in (*self.pooled, *parts) if part.columns and part.size <= 15
+        }
+        self.pooled = list(kept.values())[-MOST_HINTS:]
 
     def view(self, left: Node) -> View | None:
         return view_of(left, self.target, self.judge.search, self.names)
 
     def grammar(self, view: View) -> Grammar:
-        def build() -> Grammar:
-            extra = groups.with_unit(self.judge.problem.units, view.names, most=12)
-            extra += groups.from_curvature(view.rows, view.names)
-            return Grammar(view.rows, view.names, self.judge.constraints.functions, extra)
+        extra = groups.with_unit(self.judge.problem.units, view.names, most=12)
+        extra += groups.from_curvature(view.rows, view.names)
+        return Grammar(view.rows, view.names, self.judge.constraints.functions, extra)
 
-        return build()
+    def features(self, most: int = 3) -> list[Node]:
+        """The constant-free parts that recur in the best forms: candidates for new variables."""
+        votes: Counter[str] = Counter()
+        parts = {}
+        for tier in self.pool.tiers.values():
+            for entry in tier[:3]:
+                found = {
+                    n.key: n
+                    for _, n in t.walk(entry.node)
+                    if n.args and n.op not in "*^" and not n.free
+                }
+                votes.update(list(found))
+                parts |= found
+        return [parts[key] for key, _ in votes.most_common(most)]
 
     def library(self, view: View, kind: str, most: int, fitted: bool) -> Library:
         """Views with the same columns share one, built under the first that has them."""
-        first = view if self.target in view.names else self.plain
-        return self.cached(
-            (kind, most, fitted, *view.names), lambda: getattr(self.grammar(first), kind)(most, fitted)
-        )
+
+        def build() -> Library:
+            first = view if self.target in view.names else self.plain
+            return getattr(self.grammar(first), kind)(most, fitted)
+
+        return self.cached((kind, most, fitted, *view.names), build)
 
     @property
     def plain(self) -> View:
-        view = self.cached("plain", lambda: self.view(t.column(self.target)))
+        view = self.view(t.column(self.target))
         assert view is not None
         return view
 
@@ -102,24 +140,54 @@ class Workshop:
 
     def length(self, entry: Entry) -> float:
         rows = len(self.judge.search)
-        return description_length(entry.node, entry.loss + 1e-26, min(self.judge.evidence, rows), rows)
+        return description_length(
+            entry.node, entry.loss + 1e-26, min(self.judge.evidence, rows), rows
+        )
 
     def best(self) -> Entry | None:
         return self.exact or min(self.pool.front(), key=self.length, default=None)
 
-    def offer(self, node: Node, origin: str, source: int | None = None, rng: np.random.Generator | None = None) -> Entry | None:
+    def findings(self) -> list[Entry]:
+        """What is worth judging on all the rows: the front, and the runners-up to the best."""
+        usable = [e for e in self.pool.entries() if not self.judge.constraints.objection(e.node)]
+        leaders = sorted(usable, key=self.length)[:6]
+        if self.exact:
+            leaders = [self.exact, *(e for e in leaders if e.node.cost <= self.exact.node.cost + 3)]
+        else:
+            leaders += [
+                self.shorten(e)
+                for e in leaders[:3]
+                if self.pool.worth_trying(t.call("abs", e.node), 1)
+            ]
+        front = [
+            e
+            for e in self.pool.front()
+            if leaders and e.node.cost < leaders[0].node.cost + 12 * (not self.exact)
+        ]
+        return list({entry.node.key: entry for entry in (*leaders, *front)}.values())
+
+    def offer(
+        self,
+        node: Node,
+        origin: str,
+        source: int | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> Entry | None:
         """Fit a form and keep it if it is good for its size. With `rng`, also draw new starts."""
         node = self.judge.constraints.shaped(node)
         if not self.judge.constraints.may_grow(node):
             return None
         rows = self.judge.search
         if rng is not None or any(math.isnan(leaf.value) for leaf in t.constants(node)):
-            self.effort.spend(1 + 0.1 * node.size)
-            found = fit(node, rows, rng or np.random.default_rng(0), 1)
+            found = self.effort.fit(node, rows, rng or np.random.default_rng(0), 1)
         else:
             found = self.effort.polish(node, rows, 12, 1e-3)
             rivals = self.pool.tiers.get(int(node.cost / 4), ())
-            if found.loss < math.inf and node.free > node.linear and (len(rivals) < 6 or found.loss < 3 * rivals[5].loss):
+            if (
+                found.loss < math.inf
+                and node.free > node.linear
+                and (len(rivals) < 6 or found.loss < 3 * rivals[5].loss)
+            ):
                 found = self.effort.polish(found.node, rows, 40, 1e-4)
         entry = Entry(*found, origin, source)
         self.pool.add(entry)
@@ -128,14 +196,20 @@ class Workshop:
         return entry
 
     def _check_exact(self, entry: Entry) -> None:
-        if self.exact and entry.node.cost > self.exact.node.cost + 20:
+        if self.exact and entry.node.cost > self.exact.node.cost + 30:
             return
         self.effort.spend(0.3)
-        if self.judge.in_rounding_errors(entry.node) and self.pool.worth_trying(t.call("abs", entry.node), 1):
+        if self.judge.in_rounding_errors(entry.node) and self.pool.worth_trying(
+            t.call("abs", entry.node), 1
+        ):
             short = self.shorten(entry)
-            if not self.exact or t.description_length(short.node) < t.description_length(self.exact.node):
+            if not self.exact or t.description_length(short.node) < t.description_length(
+                self.exact.node
+            ):
                 self.effort.spend(4)
-                if self.judge.assess(short.node).exact and not self.judge.constraints.objection(short.node):
+                if self.judge.assess(short.node).exact and not self.judge.constraints.objection(
+                    short.node
+                ):
                     self.exact = short
 
     def shorten(self, entry: Entry) -> Entry:
@@ -144,9 +218,9 @@ class Workshop:
         self.pool.add(short)
         return short
 
-    def offer_under(self, view: View, rights: Iterable[Node], origin: str) -> Iterator[Entry]:
+    def offer_under(self, view: View, rights: Iterable[Node], origin: str) -> list[Entry]:
         """Fit right-hand sides under a view, solve them for the target, and offer the best branch."""
-        rows = self.judge.search
+        rows, offered = self.judge.search, []
         for right in rights:
             right, loss = self.effort.polish(right, view.rows)
             for tolerance in (0.003, 0.06):
@@ -156,22 +230,29 @@ class Workshop:
                     right, loss = found if found.loss < 1.5 * loss + 1e-12 else (right, loss)
             branches = view.solutions(right) if loss < math.inf else []
             self.effort.spend(0.2 * len(branches))
-            if branches and (entry := self.offer(min(branches, key=rows.loss), origin)):
-                yield entry
+            if branches:
+                solved = min(branches, key=rows.loss)
+                offered.append(self.offer(solved, origin))
+                if view.left.op == "^" and self.target in view.left.columns and solved.op == "^":
+                    loose = t.power(solved.args[0], t.constant(solved.args[1].value))
+                    offered.append(self.offer(loose, origin))
+        return [entry for entry in offered if entry]
 
     def edit(self, entry: Entry, rng: np.random.Generator) -> list[Entry]:
-        made = []
+        made, origin = [], entry.origin.removesuffix(EDITED) + EDITED
         for node, promise, fresh in self.editor.edits(entry.node, entry.loss, rng):
             self.effort.spend(0.08)
             if node.key != entry.node.key and self.pool.worth_trying(node, promise):
-                made.append(self.offer(node, entry.origin, entry.source, rng if fresh else None))
+                made.append(self.offer(node, origin, entry.source, rng if fresh else None))
         return [child for child in made if child]
 
     def local_search(self, units: float, rng: np.random.Generator) -> None:
         stop, exact = self.effort.spent + units, self.exact
         while self.effort.spent < stop and self.exact is exact:
             best = self.best()
-            entry = self.pool.next_to_edit(best.node.cost + (4 if exact else 16) if best else math.inf)
+            entry = self.pool.next_to_edit(
+                best.node.cost + (4 if exact else 16) if best else math.inf
+            )
             if entry is None:
                 return
             self.effort.spend(0.5)

@@ -1,0 +1,3 @@
+from eqsmith.cli import main
+
+main()

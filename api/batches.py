@@ -1,0 +1,27 @@
+"""Many runs through joblib, sharing any model server that has to be started."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import joblib
+
+from eqsmith.agent.clock import Clock
+from eqsmith.agent.models import DEFAULT, Borrowed, open_model, resolve
+
+
+def run_batch(
+    function: Callable[..., Any], jobs: list[dict[str, Any]], n_jobs: int | None
+) -> Iterator[Any]:
+    with contextlib.ExitStack() as stack:
+        started: dict[str, Borrowed] = {}
+        for job in jobs:
+            spec = job["model"] = resolve(job.get("model", DEFAULT))
+            if isinstance(spec, str) and spec.partition(":")[0] in ("local", "vllm"):
+                if spec not in started:
+                    model: Any = stack.enter_context(contextlib.closing(open_model(spec, Clock())))
+                    started[spec] = Borrowed(spec, model.name, model.address, model.key)
+                job["model"] = started[spec]
+        yield from joblib.Parallel(n_jobs)(
+            joblib.delayed(function)(**{"progress": False, **job}) for job in jobs
+        )

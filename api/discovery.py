@@ -1,0 +1,175 @@
+"""The front door. Heavy imports wait until the clock is running."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ParamSpec
+
+from eqsmith.equations.errors import EqsmithError, not_among
+
+if TYPE_CHECKING:
+    from eqsmith.agent.settings import Knowledge, Settings
+    from eqsmith.equations.equation import Equation
+    from eqsmith.run import Run
+    from eqsmith.session import Session
+
+P = ParamSpec("P")
+Folder = str | os.PathLike[str]
+FIT_EFFORT = 24  # batches of starts, unless the fit is exact sooner
+
+
+def prepare(
+    data: Any,
+    target: Any,
+    *,
+    inputs: Sequence[str] | None = None,
+    sigma: Any = None,
+    descriptions: Mapping[str, str] | None = None,
+    units: Mapping[str, Any] | None = None,
+    model: Any = "default",
+    method: str | None = None,
+    tools: Sequence[Any] = (),
+    knowledge: Knowledge | None = None,
+    settings: Settings | None = None,
+    time_limit: float | None = None,
+    max_samples: int | None = None,
+    seed: int = 0,
+    out: Folder | None = None,
+    progress: bool | str | None = None,
+    callbacks: Sequence[Any] | None = None,
+) -> Session:
+    """Search for the equation that gives `target` from the other columns.
+
+    `discover` returns the Run. `prepare` returns a Session, whose graph can be changed first.
+
+    data: a DataFrame, a dict of arrays or pint quantities, an array, or a file's path.
+    target: a column's name, or the values themselves.
+    inputs: the columns to use; by default all that are numeric and vary.
+    sigma: the target's standard errors, as a column's name, an array or one number.
+    descriptions, units: by column. Units are read by pint.
+    model: "local", "local:<hub id or path>", a server's address, "openai:<name>",
+        "vllm:<hub id>", a LangChain chat model, or None for the solvers alone.
+        The default is EQSMITH_MODEL, or else "local".
+    method: "default", "deliberate", "proaug", "llm-sr", "statistical-hint" or "direct".
+    tools: functions decorated with @eqsmith.tool, or LangChain tools.
+    time_limit, max_samples: the budget. With neither, the method's own number of samples.
+    out: a folder in which the run is saved as it goes, and from which it is resumed.
+    progress: False for none, "log" for one line an event. By default live, unless piped.
+    callbacks: LangChain callback handlers.
+    """
+    started = time.monotonic()
+    from eqsmith.session import Options, Session
+    from eqsmith.tables import read_problem
+
+    options = Options(
+        model, method, list(tools), knowledge, settings, time_limit, max_samples, seed
+    )
+    problem = read_problem(data, target, inputs, sigma, descriptions, units)
+    return Session(problem, options, out, progress, callbacks, started)
+
+
+def _then_run(start: Callable[P, Session]) -> Callable[P, Run]:
+    @functools.wraps(start)
+    def discover(*args: P.args, **kwargs: P.kwargs) -> Run:
+        with start(*args, **kwargs) as session:
+            return session.run()
+
+    discover.__name__ = discover.__qualname__ = "discover"
+    discover.__signature__ = inspect.signature(start).replace(return_annotation="Run")  # type: ignore[attr-defined]
+    return discover
+
+
+discover = _then_run(prepare)
+
+
+def fit(
+    expression: str,
+    data: Any,
+    target: Any,
+    *,
+    start: Mapping[str, float] | None = None,
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    sigma: Any = None,
+    units: Mapping[str, Any] | None = None,
+) -> Equation:
+    """Fit the constants of one expression by least squares, on all rows.
+
+    Any name that is not a column is a constant. A `start` is optional, and may be partial.
+    """
+    import math
+
+    import numpy as np
+
+    from eqsmith.agent.settings import read_bounds, read_formula
+    from eqsmith.equations import fitting
+    from eqsmith.equations import tree as t
+    from eqsmith.equations.equation import Equation
+    from eqsmith.tables import read_problem
+
+    problem = read_problem(data, target, None, sigma, None, units, expression=expression)
+    node = read_formula(expression, problem)
+    names = list(dict.fromkeys(leaf.name for leaf in t.constants(node)))
+    for name, value in (start or {}).items():
+        if name not in names:
+            raise EqsmithError(not_among("constant", name, names))
+        if not hasattr(value, "real") or not math.isfinite(value):
+            raise EqsmithError(f"The start of {name} must be a finite number.")
+    if len(names) > len(problem):
+        raise EqsmithError(f"{len(problem)} rows cannot settle {len(names)} constants.")
+    leaves = (t.constant((start or {}).get(c.name, math.nan), c.name) for c in t.constants(node))
+    rows = problem.rows(read_bounds(bounds or {}, names))
+    found = fitting.fit(t.with_constants(node, leaves), rows, np.random.default_rng(0), FIT_EFFORT)
+    if found.loss == math.inf:
+        raise EqsmithError(f"{expression} is undefined on some row, whatever constants were tried.")
+    return Equation.of(found.node, problem, rows)
+
+
+def load(path: Folder) -> Run:
+    """Open a run that `run.save` or `out=` wrote. It needs neither the model nor the tools."""
+    from eqsmith.storage import load_run
+
+    return load_run(path)
+
+
+def resume(path: Folder, *, progress: bool | str | None = None, **changes: Any) -> Run:
+    """Continue the run in a folder. Give again what a file cannot hold (`tools`, `knowledge` with
+    functions, a LangChain `model`), and a larger `time_limit` or `max_samples` to go further."""
+    started = time.monotonic()
+    from eqsmith.session import Options, Session
+    from eqsmith.storage import read_setup
+
+    problem, header = read_setup(path)
+    with Session(
+        problem, Options.from_json(header["options"], changes), path, progress, None, started
+    ) as session:
+        return session.run()
+
+
+def replay(saved: Run | Folder, **changes: Any) -> Run:
+    """Run a saved search again from its recorded replies, without a server."""
+    from eqsmith.agent.models import Recording
+    from eqsmith.run import Run
+    from eqsmith.session import Options, Session
+
+    run = saved if isinstance(saved, Run) else load(saved)
+    name, last = run.options["model_name"], run.trace[-1].inputs
+    model = name and Recording(name, run.options["small"], run.trace.calls)
+    given = {"model": model, "time_limit": None, "max_samples": max(last["samples"], 1)} | changes
+    with Session(run.problem, Options.from_json(run.options, given), progress=False) as session:
+        return session.run()
+
+
+def discover_many(
+    jobs: Iterable[Mapping[str, Any]], *, n_jobs: int | None = -1, **shared: Any
+) -> list[Run]:
+    """Run `discover` once for each dict of arguments, through joblib's active backend.
+
+    `shared` arguments go to every job. A local or vLLM model is started once, for all of them.
+    """
+    from eqsmith.batches import run_batch
+
+    return list(run_batch(discover, [{**shared, **job} for job in jobs], n_jobs))

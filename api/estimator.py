@@ -1,0 +1,81 @@
+"""The scikit-learn interface."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from eqsmith.agent.settings import Knowledge, Settings
+from eqsmith.discovery import discover
+from eqsmith.equations.errors import EqsmithError
+from eqsmith.equations.kernel import Array
+from eqsmith.tables import LEAST_ROWS, read_problem
+
+
+class SymbolicRegressor(RegressorMixin, BaseEstimator):
+    """`eqsmith.discover` as a regressor. After `fit`, see `equation_` and `run_`."""
+
+    def __init__(
+        self,
+        model: Any = "default",
+        *,
+        method: str | None = None,
+        time_limit: float | None = None,
+        max_samples: int | None = None,
+        descriptions: Mapping[str, str] | None = None,
+        units: Mapping[str, str] | None = None,
+        tools: Sequence[Any] = (),
+        knowledge: Knowledge | None = None,
+        settings: Settings | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.model = model
+        self.method = method
+        self.time_limit = time_limit
+        self.max_samples = max_samples
+        self.descriptions = descriptions
+        self.units = units
+        self.tools = tools
+        self.knowledge = knowledge
+        self.settings = settings
+        self.random_state = random_state
+
+    def _columns(self, X: Array) -> dict[str, Array]:
+        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(X.shape[1])])
+        return dict(zip(names, X.T, strict=True))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "SymbolicRegressor":
+        """A weight counts as 1/sigma**2, up to a common factor."""
+        import pandas as pd
+
+        name = getattr(y, "name", None)
+        X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=LEAST_ROWS)
+        y, sigma = y.astype(float), None
+        if sample_weight is not None:
+            weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
+            if not weights.any():
+                raise EqsmithError("Every sample weight is zero.")
+            X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
+            sigma = weights**-0.5 if np.ptp(weights) else None
+        problem = read_problem(
+            self._columns(X), pd.Series(y, name=name), None, sigma, self.descriptions, self.units
+        )
+        state = self.random_state
+        seed = state if isinstance(state, int) else check_random_state(state).randint(2**31)
+        self.run_ = discover(
+            dataclasses.replace(problem, sigma_is_absolute=False), problem.target, model=self.model,
+            method=self.method, tools=self.tools, knowledge=self.knowledge, settings=self.settings,
+            time_limit=self.time_limit, max_samples=self.max_samples, seed=seed, progress=False,
+        )  # fmt: skip
+        self.equation_ = self.run_.best
+        return self
+
+    def predict(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return self.equation_.predict(
+            self._columns(validate_data(self, X, dtype=float, reset=False))
+        )

@@ -1,0 +1,60 @@
+"""A run as HTML: the summary that a notebook shows, and the self-contained report."""
+
+import base64
+import json
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from eqsmith.equations.printing import digits
+from eqsmith.graphs.drawing import picture
+from eqsmith.run import Run
+from eqsmith.storage import encoded, writing
+
+
+@cache
+def _template(name: str) -> jinja2.Template:
+    pages = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True
+    )
+    pages.filters["digits"] = digits
+    return pages.get_template(name)
+
+
+def summary(run: Run) -> str:
+    return _template("summary.html").render(run=run)
+
+
+def _timeline(run: Run) -> dict[str, Any]:
+    """Prompts repeat most of their paragraphs, so each is stored once."""
+    paragraphs: dict[str, int] = {}
+    records = json.loads(encoded([record.to_json() for record in run.trace]), parse_constant=str)
+    for record in records:
+        for message in (message for call in record["calls"] for message in call["prompt"]):
+            message["content"] = [
+                paragraphs.setdefault(p, len(paragraphs)) for p in message["content"].split("\n\n")
+            ]
+    return {"records": records, "paragraphs": list(paragraphs)}
+
+
+def write(run: Run, path: Path) -> Path:
+    from eqsmith.plots import PLOTS
+
+    totals: dict[str, list[float]] = defaultdict(lambda: [0, 0.0, 0])
+    for record in run.trace:
+        totals[record.node] = [
+            a + b
+            for a, b in zip(totals[record.node], (1, record.seconds, record.tokens), strict=True)
+        ]
+    figures = {kind: base64.b64encode(run.plot(kind)._repr_png_()).decode() for kind in PLOTS}
+    page = _template("report.html").render(
+        run=run, figures=figures, totals=totals, graph=picture(run.edges), timeline=_timeline(run),
+        lineage=run.lineage().reset_index().to_dict("records"),
+    )  # fmt: skip
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(page, "utf-8", "replace")
+    return path

@@ -1,0 +1,248 @@
+"""The result of a search."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eqsmith.agent.archive import Candidate
+from eqsmith.agent.chat import Usage
+from eqsmith.agent.settings import check_count
+from eqsmith.equations import rivals
+from eqsmith.equations.equation import Equation
+from eqsmith.equations.errors import EqsmithError, not_among
+from eqsmith.equations.kernel import Array
+from eqsmith.equations.printing import infix, quoted
+from eqsmith.equations.problem import Problem
+from eqsmith.equations.verdict import Verdict
+from eqsmith.graphs.finishing import Outcome
+from eqsmith.graphs.trace import Trace
+
+
+@dataclass(eq=False, repr=False)
+class Run:
+    problem: Problem
+    options: dict[str, Any]
+    outcome: Outcome
+    candidates: list[Candidate]
+    trace: Trace
+    usage: Usage
+    edges: list[tuple[str, str, bool]] = field(default_factory=list)  # of the graph that ran
+
+    @property
+    def best(self) -> Equation:
+        return self.outcome.equations[self.outcome.best]
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.outcome.verdict
+
+    @property
+    def rivals(self) -> list[Equation]:
+        """The equations that the data cannot tell from the best."""
+        return [self.outcome.equations[id] for id in self.outcome.rivals]
+
+    @property
+    def simpler(self) -> Equation | None:
+        """The smallest equation that explains 95% of what the best explains, if it is smaller."""
+        return (
+            None if self.outcome.simpler is None else self.outcome.equations[self.outcome.simpler]
+        )
+
+    @property
+    def outliers(self) -> list[int]:
+        """The positions, counted from 0, of the rows left out of the fit."""
+        return list(self.outcome.noise.outliers)
+
+    @property
+    def notes(self) -> list[str]:
+        return self.outcome.notes
+
+    @property
+    def stopped(self) -> str:
+        """Why the search ended."""
+        return self.outcome.stopped
+
+    @property
+    def equations(self) -> pd.DataFrame:
+        """The accuracy/size front, indexed by candidate id. The errors are over all rows."""
+        chosen = {id: self.outcome.equations[id] for id in self.outcome.front}
+        rows = [
+            {
+                "id": id,
+                "size": e.size,
+                "nmse": e.nmse,
+                "equation": e,
+                "best": id == self.outcome.best,
+            }
+            for id, e in chosen.items()
+        ]
+        return pd.DataFrame(rows).set_index("id")
+
+    @property
+    def tried(self) -> pd.DataFrame:
+        """Every candidate, with its error on the scoring rows."""
+        return self._table(self.candidates)
+
+    def _table(self, candidates: list[Candidate]) -> pd.DataFrame:
+        rows = [
+            {
+                "id": c.id,
+                "round": c.round,
+                "sample": c.sample,
+                "proposer": c.proposer,
+                "step": c.step,
+            }
+            | {
+                "size": c.node.size,
+                "scoring_nmse": c.nmse,
+                "equation": infix(c.node, self.problem.inputs),
+                "parents": c.parents,
+            }
+            for c in candidates
+        ]
+        return pd.DataFrame(rows).set_index("id")
+
+    def equation(self, id: int) -> Equation:
+        """Any candidate, by its id in `equations`, `tried` or `lineage()`."""
+        if id not in range(len(self.candidates)):
+            raise EqsmithError(
+                f"There is no candidate {id!r}. Ids run from 0 to {len(self.candidates) - 1}."
+            )
+        rows = self.problem.rows()
+        weighted = rows.aimed(rows.y, rows.w * self.outcome.noise.weights(rows.y))
+        return self.outcome.equations.get(id) or Equation.of(
+            self.candidates[id].node, self.problem, weighted
+        )
+
+    def predict(self, data: Any) -> Array:
+        return self.best.predict(data)
+
+    def lineage(self, id: int | None = None) -> pd.DataFrame:
+        """How the best equation, or another, came about: one row a step, the earliest first."""
+        found, waiting = set(), [self.outcome.best if id is None else id]
+        self.equation(waiting[0])
+        while waiting:
+            found.add(current := waiting.pop())
+            waiting += [
+                parent for parent in self.candidates[current].parents if parent not in found
+            ]
+        return self._table([self.candidates[step] for step in sorted(found)])
+
+    def suggest(
+        self, n: int = 5, ranges: Mapping[str, tuple[float, float]] | None = None
+    ) -> pd.DataFrame:
+        """The inputs at which the best equation and its rivals disagree most, and their predictions.
+
+        `ranges` may widen the data's. Without rivals, its neighbours on the front stand in.
+        """
+        check_count("n", n)
+        for name, limits in (ranges or {}).items():
+            if name not in self.problem.inputs:
+                raise EqsmithError(not_among("input", name, self.problem.inputs))
+            if np.shape(limits) != (2,) or not -np.inf < limits[0] <= limits[1] < np.inf:
+                raise EqsmithError(
+                    f"The range of {name} must be two finite numbers, the lower first."
+                )
+        front, place = self.outcome.front, self.outcome.front.index(self.outcome.best)
+        others = self.outcome.rivals or [
+            id for id in front[max(place - 1, 0) : place + 2] if id != self.outcome.best
+        ]
+        equations = {"best": self.best} | {
+            f"rival {id}": self.outcome.equations[id] for id in others
+        }
+        nodes = [equation.node for equation in equations.values()]
+        points = rivals.most_telling(
+            nodes, self.problem, self.outcome.noise, min(n, rivals.POINTS), ranges or {}
+        )
+        table = pd.DataFrame(dict(zip(self.problem.inputs, points, strict=True)))
+        predictions = {
+            f"{self.problem.target} ({label})": e.predict(table) for label, e in equations.items()
+        }
+        return table.assign(**predictions)
+
+    def extend(
+        self, data: Any, *, sigma: Any = None, progress: bool | str | None = None, **changes: Any
+    ) -> "Run":
+        """Search again on these rows and the new ones, starting from this run's equations."""
+        import dataclasses
+
+        from eqsmith.session import Options, Session
+        from eqsmith.tables import read_problem
+
+        old = self.problem
+        options = Options.from_json(self.options, changes)
+        new = read_problem(data, old.target, old.inputs, sigma, keep_all=True)
+        if (old.sigma is None) != (new.sigma is None):
+            raise EqsmithError("Give sigma for the new rows if, and only if, the first run had it.")
+        for name, unit in new.units.items():
+            if unit != old.units.get(name, unit):
+                raise EqsmithError(
+                    f"{name!r} was in {old.units[name]}, but the new rows are in {unit}."
+                )
+        errors = None if old.sigma is None or new.sigma is None else np.append(old.sigma, new.sigma)
+        both = dataclasses.replace(
+            old,
+            X=np.hstack([old.X, new.X]),
+            y=np.append(old.y, new.y),
+            sigma=errors,
+            notes=new.notes,
+            labels=None,
+        )
+        starts = [e for e in (self.best, *self.rivals, self.simpler) if e]
+        options.knowledge = dataclasses.replace(
+            options.knowledge, guesses=[*options.knowledge.guesses, *starts]
+        )
+        with Session(both, options, progress=progress) as session:
+            return session.run()
+
+    def plot(self, kind: str = "fit", id: int | None = None) -> Any:
+        """A Matplotlib figure: "fit", "parity", "residuals", "front" or "convergence"."""
+        from eqsmith import plots
+
+        return plots.draw(self, kind, self.best if id is None else self.equation(id))
+
+    def report(self, path: Any) -> Path:
+        """Write one self-contained HTML page."""
+        from eqsmith import report
+
+        return report.write(self, Path(path).expanduser())
+
+    def save(self, path: Any) -> None:
+        """Write everything to a new folder, for `eqsmith.load`."""
+        from eqsmith.storage import save_run
+
+        save_run(self, Path(path).expanduser())
+
+    @property
+    def effort(self) -> str:
+        usage, model = self.usage, self.options.get("model_name")
+        asked = (
+            f"{usage.samples} samples, {usage.calls} calls and {usage.tokens} tokens of {model}"
+            if model
+            else "no model"
+        )
+        return f"{self.outcome.seconds:.1f} s, {asked}. Stopped: {self.stopped}."
+
+    def __repr__(self) -> str:
+        best = self.best
+        lines = [
+            f"{quoted(self.problem.target)} = {best}",
+            f"NMSE {best.nmse:.3g}. {self.verdict.summary}",
+        ]
+        lines += [f"Caution: {caution}" for caution in self.verdict.cautions]
+        lines += (
+            [f"Simpler, and nearly as good: {self.simpler} (NMSE {self.simpler.nmse:.3g})"]
+            if self.simpler
+            else []
+        )
+        lines += [f"Rival: {rival}" for rival in self.rivals]
+        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes), self.effort])
+
+    def _repr_html_(self) -> str:
+        from eqsmith import report
+
+        return report.summary(self)

@@ -1,0 +1,175 @@
+"""A fitted equation, as users see it."""
+
+import html
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from eqsmith.equations import printing, typesetting
+from eqsmith.equations import tree as t
+from eqsmith.equations.errors import EqsmithError
+from eqsmith.equations.functions import FUNCTIONS
+from eqsmith.equations.kernel import Array
+from eqsmith.equations.problem import Problem
+from eqsmith.equations.program import Program, Rows, evaluate
+from eqsmith.equations.tree import Node
+from eqsmith.equations.uncertainty import covariance
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """`str()` rounds the constants to what the data support. All else uses them in full."""
+
+    node: Node
+    target: str
+    inputs: tuple[str, ...]
+    nmse: float = math.nan  # mean squared error over the target's variance
+    errors: dict[str, float] = field(default_factory=dict)  # standard errors of the constants
+    column_units: dict[str, str] = field(default_factory=dict)
+    digits: dict[str, int] = field(default_factory=dict)  # printed of each constant
+    freedom: int = 0  # rows less constants
+
+    @classmethod
+    def of(cls, node: Node, problem: Problem, fitted_on: Rows | None = None) -> "Equation":
+        """With `fitted_on`, also measure its error and the uncertainty of its constants."""
+        node = printing.named(node, [problem.target, *problem.inputs])
+        if fitted_on is None:
+            return cls(node, problem.target, problem.inputs, column_units=problem.units)
+        program = Program(node, problem.inputs)
+        spread = covariance(program, fitted_on)
+        names = [leaf.name for leaf in program.leaves]
+        with np.errstate(all="ignore"):
+            errors = np.sqrt(np.diag(spread))
+            # Correlated constants need more digits than their own errors suggest.
+            sample = fitted_on.take(slice(None, None, 1 + len(fitted_on) // 2000))
+            effect = np.nan_to_num(program.sweep(sample.X)[1][: len(names)] * sample.w)
+            allowed = np.sqrt(sample.loss(node) / np.mean(effect**2, axis=1))
+            needed = np.log10(np.abs(program.start) / np.fmin(errors, 0.3 * allowed))
+        digits = np.clip(np.nan_to_num(needed, nan=6) + 2, 2, 12).astype(int)
+        return cls(
+            node, problem.target, problem.inputs, nmse(evaluate(node, problem.inputs, problem.X), problem.y),
+            dict(zip(names, errors.tolist(), strict=True)), problem.units,
+            dict(zip(names, digits.tolist(), strict=True)), len(fitted_on) - len(names),
+        )  # fmt: skip
+
+    @property
+    def size(self) -> int:
+        return self.node.size
+
+    @property
+    def constants(self) -> dict[str, float]:
+        return {
+            leaf.name: leaf.value for leaf in sorted(t.constants(self.node), key=lambda c: c.name)
+        }
+
+    @property
+    def form(self) -> str:
+        """The expression with the constants' names."""
+        return printing.skeleton(self.node, self.inputs)
+
+    @cached_property
+    def units(self) -> dict[str, str]:
+        """The unit of each constant that the columns' units settle."""
+        from eqsmith.equations.units import Balance
+
+        if not self.column_units:
+            return {}
+        return Balance(self.node, self.target, self.column_units, base=False).constant_units()
+
+    def intervals(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
+        """Student's confidence interval for each constant, given this form."""
+        from scipy.special import stdtrit
+
+        reach, values = float(stdtrit(self.freedom, 0.5 + level / 2)), self.constants
+        return {n: (values[n] - reach * e, values[n] + reach * e) for n, e in self.errors.items()}
+
+    def _rounded(self, leaf: Node) -> str:
+        return printing.digits(abs(leaf.value), self.digits.get(leaf.name, 6))
+
+    def __str__(self) -> str:
+        return printing.infix(self.node, self.inputs, self._rounded)
+
+    def in_full(self) -> str:
+        """Like `str()`, with every digit of the constants."""
+        return printing.infix(self.node, self.inputs, lambda leaf: repr(abs(leaf.value)))
+
+    def __repr__(self) -> str:
+        return f"Equation({printing.quoted(self.target)} = {self})"
+
+    def predict(self, data: Any) -> Array:
+        """`data` is a DataFrame, a dict of arrays, or an array with one column an input."""
+        used = sorted(self.node.columns)
+        if not hasattr(data, "keys"):
+            table = np.asarray(data, dtype=float)
+            table = (
+                table[:, None] if table.ndim < 2 and len(self.inputs) == 1 else np.atleast_2d(table)
+            )
+            if table.ndim != 2 or table.shape[1] != len(self.inputs):
+                raise EqsmithError(f"Give an array with one column for each of {self.inputs}.")
+            data = dict(zip(self.inputs, table.T, strict=True))
+        given = {str(name).strip(): data[name] for name in data.keys()}  # noqa: SIM118
+        if missing := [name for name in used if name not in given]:
+            raise EqsmithError(f"The data lack the column {missing[0]!r}.")
+        try:
+            columns = np.broadcast_arrays(*[self._magnitudes(name, given[name]) for name in used])
+        except (TypeError, ValueError) as error:
+            raise EqsmithError(f"Cannot predict from these columns: {error}") from None
+        shape = columns[0].shape if used else np.shape(next(iter(given.values()), 0))
+        X = np.array([column.ravel() for column in columns]).reshape(len(used), math.prod(shape))
+        return evaluate(self.node, used, X).reshape(shape)
+
+    def _magnitudes(self, name: str, values: Any) -> Array:
+        if hasattr(values, "m_as"):
+            values = values.m_as(self.column_units.get(name, values.units))
+        return np.asarray(values, dtype=float)
+
+    def sympy(self) -> Any:
+        return printing.to_sympy(self.node)
+
+    def latex(self) -> str:
+        return typesetting.latex(self.node, self._rounded)
+
+    def python(self, name: str = "equation") -> str:
+        """The source of a function that needs only NumPy (and SciPy, for erf)."""
+        if not name.isidentifier():
+            raise EqsmithError(f"{name!r} cannot name a function.")
+        return printing.numpy_source(self.node, self.inputs, name)
+
+    def numpy(self) -> Callable[..., Array]:
+        """The function that `python` spells out."""
+        scope: dict[str, Any] = {name: f.user for name, f in FUNCTIONS.items() if f.user}
+        exec(self.python(), scope)  # printed from a checked tree; it holds no outside text
+        return scope["equation"]
+
+    def mathml(self) -> str:
+        target = typesetting.mathml(t.column(self.target), self._rounded)
+        return f'<math displaystyle="true">{target}<mo>=</mo>{typesetting.mathml(self.node, self._rounded)}</math>'
+
+    def _repr_latex_(self) -> str:
+        return f"${typesetting.latex(t.column(self.target), self._rounded)} = {self.latex()}$"
+
+    def _repr_html_(self) -> str:
+        return (
+            f'<div title="{html.escape(str(self))}" style="font-size:1.3em">{self.mathml()}</div>'
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        kept = ("nmse", "errors", "digits", "freedom")
+        return {"node": t.to_json(self.node), **{name: getattr(self, name) for name in kept}}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any], problem: Problem) -> "Equation":
+        fields = {**saved, "node": t.from_json(saved["node"])}
+        return cls(
+            target=problem.target, inputs=problem.inputs, column_units=problem.units, **fields
+        )
+
+
+def nmse(predicted: Array, actual: Array) -> float:
+    with np.errstate(all="ignore"):
+        value = float(np.mean((predicted - actual) ** 2) / (np.var(actual) or 1.0))
+    return value if value < math.inf else math.inf

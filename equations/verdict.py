@@ -1,0 +1,99 @@
+"""How far to trust an equation."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from eqsmith.equations import noise
+from eqsmith.equations import tree as t
+from eqsmith.equations.equation import Equation
+from eqsmith.equations.printing import infix
+from eqsmith.equations.program import Rows
+from eqsmith.equations.scoring import Judge
+from eqsmith.equations.tree import Node
+
+Kind = Literal["exact", "fits-noise", "leaves-structure", "no-relation"]
+STRUCTURE_Z = 3.5
+MOST_SURE_COST = 60.0  # nats: a longer form can imitate any smooth curve to seven digits
+_WORDS = {
+    "exact": "Exact to the precision of the data.",
+    "fits-noise": "Fits to the noise: the residuals show no pattern.",
+    "leaves-structure": "An approximation: it leaves structure in the residuals.",
+    "no-relation": "No relation found: nothing tried does better than a constant.",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    kind: Kind
+    cautions: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return " ".join([_WORDS[self.kind], *self.cautions])
+
+    @property
+    def summary(self) -> str:
+        return _WORDS[self.kind]
+
+
+def leaves_structure(node: Node, judge: Judge) -> bool:
+    if judge.structure(node)[1] > STRUCTURE_Z:
+        return True
+    if not judge.problem.sigma_is_absolute:
+        return False
+    kept = judge.working.take(np.setdiff1d(np.arange(len(judge.working)), judge.noise.outliers))
+    return kept.loss(node) > 1.2 + 4 * math.sqrt(2 / len(kept))
+
+
+def tied_inputs(rows: Rows) -> list[str]:
+    """The inputs that the other inputs all but determine."""
+    tied = []
+    for index, name in enumerate(rows.names if len(rows.names) > 1 else ()):
+        others = np.delete(rows.X[:, :400], index, axis=0)
+        x = rows.X[index, :400]
+        if noise.structure(Rows((), others, x, x), x)[0] > (
+            0.97 if len(x) > 30 else 0.99 - 3 / len(x)
+        ):
+            tied.append(name)
+    return tied
+
+
+def poles(node: Node, rows: Rows) -> list[Node]:
+    """The denominators that pass through zero inside the data."""
+    below = [n.args[0] for _, n in t.walk(node) if n.op == "^" and n.args[1].value < 0]
+    below += [t.call("cos", n.args[0]) for _, n in t.walk(node) if n.op == "tan"]
+    return [part for part in below if (v := rows.values(part)).min() <= 0 <= v.max()]
+
+
+def judge_equation(
+    best: Equation, exact: bool, rivals: Sequence[Equation], judge: Judge
+) -> Verdict:
+    node, rows = best.node, judge.working
+    if not node.columns:
+        return Verdict("exact" if exact else "no-relation")
+    kind: Kind = (
+        "exact" if exact else "leaves-structure" if leaves_structure(node, judge) else "fits-noise"
+    )
+    cautions = []
+    if tied := tied_inputs(rows):
+        cautions.append(
+            f"The inputs move together ({', '.join(tied)} can be told from the others), so the form "
+            "cannot be identified: other equations agree on these rows and differ away from them."
+        )
+    elif exact and (rivals or (node.cost > MOST_SURE_COST and node.free > 4)):
+        cautions.append(
+            "The form cannot be identified: others of its length can match the data as well."
+        )
+    cautions += [
+        f"It has a pole inside the data's range, where {infix(p)} is zero."
+        for p in poles(node, rows)
+    ]
+    for name, value in best.constants.items():
+        if not best.errors[name] < abs(value) / 2:
+            cautions.append(
+                f"The data do not determine {name} ({value:.3g} ± {best.errors[name]:.2g})."
+            )
+    return Verdict(kind, tuple(cautions))

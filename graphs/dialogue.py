@@ -1,0 +1,220 @@
+"""The nodes that talk to the model: analyse, propose, call_tool and reflect."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from eqsmith.agent import grammar, memory, policy
+from eqsmith.agent.archive import Candidate
+from eqsmith.agent.chat import Call, Request
+from eqsmith.agent.replies import (
+    ToolCall,
+    read_code,
+    read_insights,
+    read_tool_calls,
+    split_reasoning,
+)
+from eqsmith.equations import tree as t
+from eqsmith.equations.equation import Equation
+from eqsmith.equations.errors import EqsmithError, not_among
+from eqsmith.equations.parsing import parse
+from eqsmith.graphs import prompting
+from eqsmith.graphs.search import TURNS, Draft, Proposal, Search, State
+from eqsmith.graphs.trace import ToolUse
+from eqsmith.tools.definition import shortened
+from eqsmith.tools.solvers.effort import OutOfTime
+
+ANALYSIS_TRIES = 3
+
+
+def ask(search: Search, requests: Sequence[Request]) -> list[Call]:
+    assert search.chat
+    calls = search.chat.ask(requests, search.announce)
+    search.record.calls += [call for call in calls if call.attempts]
+    return calls
+
+
+def _parents(search: Search, ids: list[int]) -> list[Candidate]:
+    return [search.archive[id] for id in ids]
+
+
+def _sandbox_works(search: Search) -> bool:
+    if fault := search.sandbox.fault:
+        search.warn(f"Analysis code is switched off: {fault}.")
+    return not fault
+
+
+def analyse(state: State, search: Search) -> State:
+    """ProAug's phase: the model writes analysis code, and its result enters the next prompt."""
+    failures: list[tuple[str, str]] = []
+    for turn in range(ANALYSIS_TRIES if _sandbox_works(search) else 0):
+        messages = prompting.analysis_messages(
+            search, _parents(search, state["parents"][0]), failures[-1:]
+        )
+        (call,) = ask(
+            search, [prompting.request(search, "analyse", messages, (state["round"], 0, turn))]
+        )
+        if not call.reply:
+            break
+        code, started = read_code(call.reply), time.perf_counter()
+        ok, text = search.sandbox.run(code)
+        search.record.tools.append(
+            ToolUse("run_analysis", {"code": code}, text, ok, time.perf_counter() - started)
+        )
+        if ok:
+            search.analysis = text
+            break
+        search.usage.failures["analysis-error"] += 1
+        failures.append((code, text))
+    return {}
+
+
+def propose(state: State, search: Search) -> State:
+    """Ask for every open sample's next reply, side by side."""
+    if not search.chat:
+        return {}
+    turn = state["turn"]
+    if not turn:
+        prompted = search.compact and search.settings.grammar and bool(search.tools)
+        for index, (ids, operator) in enumerate(
+            zip(state["parents"], state["operators"], strict=True)
+        ):
+            must_call = prompted and (state["samples"] + index) % 4 == 3
+            search.drafts.append(
+                Draft(
+                    prompting.opening(search, _parents(search, ids), operator, must_call), must_call
+                )
+            )
+    waiting = {index: draft for index, draft in enumerate(search.drafts) if not draft.done}
+    requests = [
+        prompting.request(
+            search,
+            "propose",
+            draft.messages,
+            (state["round"], index, turn),
+            prompting.reply_rules(search, draft, turn),
+        )
+        for index, draft in waiting.items()
+    ]
+    for draft, call in zip(waiting.values(), ask(search, requests), strict=True):
+        draft.reply, draft.sent = call.reply or draft.reply, draft.sent or bool(call.attempts)
+        draft.calls = read_tool_calls(call.reply) if search.tools and turn < TURNS - 1 else []
+        draft.done = not draft.calls
+    return {"turn": turn + 1}
+
+
+def call_tool(state: State, search: Search) -> State:
+    """Run the calls in the latest replies. Whatever goes wrong goes back to the model."""
+    for draft, parents in zip(search.drafts, state["parents"], strict=True):
+        if draft.calls:
+            uses = [_use(search, call, draft, parents, state["round"]) for call in draft.calls]
+            search.record.tools += uses
+            said = split_reasoning(draft.reply or "")[1].strip()
+            results = [(use.name, use.result) for use in uses]
+            draft.messages = [
+                *draft.messages,
+                *prompting.tool_results(search, said, results, state["turn"]),
+            ]
+            # A small model would only copy out the equation that its tool found.
+            draft.calls, draft.done = [], search.compact and bool(draft.found)
+    return {}
+
+
+def _supply(search: Search, name: str, parents: list[int]) -> Any:
+    visible = search.visible
+    if name == "data":
+        import pandas as pd
+
+        return pd.DataFrame(visible.columns)
+    if name in ("parent", "residuals"):
+        node = search.archive[parents[0]].node if parents else t.ZERO
+        return (
+            Equation.of(node, visible)
+            if name == "parent"
+            else visible.y - visible.rows().values(node)
+        )
+    if name == "sandbox":
+        _sandbox_works(search)
+    return visible if name == "problem" else getattr(search, name)
+
+
+def _use(search: Search, call: ToolCall, draft: Draft, parents: list[int], round: int) -> ToolUse:
+    started, failure, tool = time.perf_counter(), None, search.tools.get(call.name)
+    search.usage.tool_calls += 1
+    try:
+        if tool is None or call.fault:
+            raise EqsmithError(call.fault or not_among("tool", call.name, search.tools))
+        with np.errstate(all="ignore"):
+            text, equations = tool.run(
+                call.args, call.kwargs, lambda name: _supply(search, name, parents)
+            )
+        lines = [
+            text,
+            *(_admitted(search, equation, call.name, draft, round) for equation in equations),
+        ]
+        text = shortened("\n".join(filter(None, lines)))
+    except OutOfTime:
+        text = "Out of time."
+    except Exception as error:  # a user's tool may raise anything
+        mistake = isinstance(error, EqsmithError)
+        failure = "unknown-tool" if tool is None else "bad-arguments" if mistake else "tool-error"
+        search.usage.failures[failure] += 1
+        text = shortened(f"Error: {error}" if mistake else f"{type(error).__name__}: {error}")
+    arguments = dict(zip(tool.arguments if tool else (), call.args, strict=False)) | call.kwargs
+    return ToolUse(call.name, arguments, text, failure is None, time.perf_counter() - started)
+
+
+def _admitted(search: Search, equation: Any, tool: str, draft: Draft, round: int) -> str:
+    """A line for the model on one of a tool's equations. Text that is no equation stays text."""
+    try:
+        node = (
+            equation.node
+            if hasattr(equation, "node")
+            else parse(str(equation), search.problem.inputs)
+        )
+    except EqsmithError:
+        return str(equation)
+    if not node.columns or not node.columns <= set(search.problem.inputs):
+        return str(equation)
+    outcome = search.admit(
+        Proposal(node, f"tool:{tool}", tool), round, 0 if hasattr(equation, "node") else 3
+    )
+    if isinstance(outcome, str):
+        return f"An equation was turned away: {outcome}."
+    draft.found.append(outcome)
+    if hasattr(equation, "source"):  # what the solvers grow from it descends from this call
+        equation.source = outcome.id
+    return f"Found {prompting.shown(search, outcome)}"
+
+
+def reflect(state: State, search: Search) -> State:
+    """When a trigger fires, have the model distil the search so far into a few lessons."""
+    losses, best = search.progress.best_losses, search.archive.best
+    if (
+        not search.chat
+        or len(losses) < 2
+        or not best
+        or best.exact
+        or state["samples"] >= search.max_samples
+    ):
+        return {}
+    newly_stagnant = search.progress.stagnant and not policy.is_stagnant(losses[:-1])
+    trigger = memory.trigger(state["round"], *losses[-2:], newly_stagnant)
+    if search.compact and search.method.solvers and trigger == "breakthrough":
+        trigger = None  # the solvers break through in most early rounds, and a small model is slow
+    search.note(trigger=trigger)
+    if trigger:
+        before, messages = search.memory.insights, prompting.reflection_messages(search, trigger)
+        (call,) = ask(
+            search,
+            [
+                prompting.request(
+                    search, "reflect", messages, (state["round"], 0, 0), grammar.INSIGHTS
+                )
+            ],
+        )
+        search.memory.absorb(read_insights(call.reply))
+        search.note(memory_before=before, memory_after=search.memory.insights)
+    return {}

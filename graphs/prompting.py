@@ -1,0 +1,197 @@
+"""From the state of a search to the requests that the model gets."""
+
+import json
+import math
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+from eqsmith.agent import grammar
+from eqsmith.agent.archive import Candidate
+from eqsmith.agent.chat import Messages, Request
+from eqsmith.agent.memory import EXEMPLARS
+from eqsmith.equations import tree as t
+from eqsmith.equations.equation import Equation
+from eqsmith.equations.printing import digits, identifiers, infix, quoted, skeleton
+from eqsmith.graphs.search import TURNS, Draft, Search
+from eqsmith.prompts import render
+from eqsmith.tools import diagnostics
+from eqsmith.tools.definition import shortened
+
+FULL_REPLY = 8192
+COMPACT_REPLY = {"propose": 72, "analyse": 200, "reflect": 64}
+COMPACT_SIZE = 24  # a small model only copies a longer parent, slowly
+SAMPLE_ROWS = 12
+
+
+def request(
+    search: Search, purpose: str, messages: Messages, place: Sequence[int], rules: str | None = None
+) -> Request:
+    """`place` is (round, sample, turn)."""
+    cap = search.settings.reply_tokens or (COMPACT_REPLY[purpose] if search.compact else FULL_REPLY)
+    round, sample, turn = place
+    serial = (
+        (round * search.method.offspring + sample) * 3 + list(COMPACT_REPLY).index(purpose)
+    ) * 16 + turn
+    seed = (zlib.crc32(str(search.seed).encode()) + serial) % (1 << 28)
+    return Request(
+        purpose, messages, seed, cap, rules if search.compact and search.settings.grammar else None
+    )
+
+
+def shown(search: Search, candidate: Candidate) -> str:
+    if search.compact:
+        return skeleton(candidate.node, search.problem.inputs)
+    text = infix(candidate.node, search.problem.inputs, lambda leaf: digits(abs(leaf.value), 4))
+    return f"{text}  (NMSE {digits(candidate.nmse, 2)})"
+
+
+def problem_values(search: Search) -> dict[str, Any]:
+    problem, knowledge = search.problem, search.knowledge
+
+    def described(name: str) -> str:
+        unit = problem.units.get(name) if not search.compact else None
+        details = ", in ".join(filter(None, [problem.descriptions.get(name), unit]))
+        return f"{quoted(name)} ({shortened(details, 300)})" if details else quoted(name)
+
+    rules = [f"The equation must use {', '.join(map(quoted, knowledge.required))}."] * bool(
+        knowledge.required
+    )
+    if knowledge.template:
+        holes = " and ".join(search.judge.constraints.holes)
+        rules.append(f"The equation is {knowledge.template}. Give only the expression for {holes}.")
+    if not search.compact:
+        rules.append(f"The equation may have at most {knowledge.max_size} symbols and operators.")
+    context = shortened(knowledge.context, 600 if search.compact else 8000)
+    return {
+        "target": described(problem.target),
+        "inputs": [*map(described, problem.inputs)],
+        "context": context,
+        "rules": rules,
+    }
+
+
+def data_profile(search: Search) -> str:
+    """The part of every prompt that describes the data."""
+    method, visible = search.method, search.visible
+    if method.tools:
+        report = diagnostics.analyze_data(visible)
+        return report.splitlines()[0] if search.compact else report
+    if method.hint == "zero-shot":
+        return ""
+    picked = search.rng("rows").permutation(len(visible))[:SAMPLE_ROWS]
+    lines = [", ".join(map(quoted, visible.columns))]
+    lines += [", ".join(digits(x[row], 3) for x in visible.columns.values()) for row in picked]
+    if method.hint == "statistics":
+        lines.append(
+            json.dumps(diagnostics.statistics(visible), ensure_ascii=False).replace('"', "")
+        )
+    return "\n".join(lines)
+
+
+def parent_report(search: Search, parent: Candidate) -> str:
+    """The residual and dimensional parts of equation 12."""
+    if search.cache.get("reported") is None or len(search.cache["reported"]) > 256:
+        search.cache["reported"] = {}
+    if parent.id not in search.cache["reported"]:
+        sample = search.visible.thinned(diagnostics.MOST_ROWS)
+        equation = Equation.of(parent.node, sample)
+        reports = [
+            diagnostics.analyze_residuals(sample, sample.y - sample.rows().values(parent.node))
+        ]
+        reports += [diagnostics.check_dimensions(sample, equation)] if sample.units else []
+        if search.compact:
+            reports = [
+                shortened(r.splitlines()[0].split(",")[0].split(" (r=")[0], 90)
+                for r in reports
+                if "consistent" not in r
+            ]
+        search.cache["reported"][parent.id] = "\n".join(reports)
+    return search.cache["reported"][parent.id]
+
+
+def opening(search: Search, parents: list[Candidate], operator: str, must_call: bool) -> Messages:
+    """The first messages of a sample."""
+    method, archive = search.method, search.archive
+    if "profile" not in search.cache:
+        search.cache["profile"] = data_profile(search)
+    if search.compact:
+        from_scratch = method.solvers and operator == "regenerate"
+        parents = [p for p in parents[:2] if p.node.size <= COMPACT_SIZE and not from_scratch]
+    left = [f"{search.max_samples - search.usage.samples} samples"] * (
+        search.max_samples < math.inf
+    )
+    left += [f"{max(search.clock.remaining, 0):.0f} seconds"] * (search.clock.limit < math.inf)
+    playbook = method.solvers and not search.compact
+    return render(
+        "propose_compact" if search.compact else "propose_full",
+        **problem_values(search),
+        functions=search.judge.constraints.functions,
+        playbook=method.solvers,
+        tools=list(search.tools.values()),
+        own_tools=search.own_tools,
+        turns=TURNS - 1,
+        profile=search.cache["profile"],
+        insights=search.memory.insights,
+        front=[shown(search, candidate) for candidate in archive.front()[-8:]] if playbook else [],
+        tried=search.progress.tried if playbook else [],
+        budget=", ".join(left) if playbook else "",
+        analysis=shortened(search.analysis, 300) if search.compact else search.analysis,
+        parents=[shown(search, parent) for parent in parents],
+        report=parent_report(search, parents[0]) if parents and method.tools else "",
+        operator=operator if parents else "regenerate" * bool(operator),
+        must_call=must_call,
+    )
+
+
+def reply_rules(search: Search, draft: Draft, turn: int) -> str | None:
+    """A small model seldom calls a tool of its own accord, and seldom stops once it has."""
+    if not search.compact:
+        return None
+    tools = [] if turn else list(search.tools.values())
+    if draft.must_call and not turn:
+        used = (
+            {use.name for use in search.trace.filter("call_tool").tools}
+            if search.own_tools
+            else set()
+        )
+        tools = [tool for tool in search.own_tools if tool.name not in used] or tools
+    functions = search.judge.constraints.functions
+    return grammar.reply_grammar(
+        search.problem, functions, tools, answer=bool(turn) or not draft.must_call
+    )
+
+
+def tool_results(search: Search, reply: str, results: list[tuple[str, str]], turn: int) -> Messages:
+    results = [(name, shortened(text, 160) if search.compact else text) for name, text in results]
+    return render(
+        "tool_result", reply=reply, results=results, last=search.compact or turn >= TURNS - 1
+    )
+
+
+def analysis_messages(
+    search: Search, parents: list[Candidate], failures: list[tuple[str, str]]
+) -> Messages:
+    return render(
+        "analyse",
+        **problem_values(search),
+        compact=search.compact,
+        parents=[shown(search, parent) for parent in parents],
+        arguments=list(identifiers(search.problem.columns, {"np", "scipy"}).values()),
+        failures=failures,
+    )
+
+
+def reflection_messages(search: Search, trigger: str) -> Messages:
+    """Equation 14."""
+    memory = search.memory
+    elite = [shown(search, c) for c in search.archive.leaders[:EXEMPLARS]]
+    sections = [
+        ("Lessons so far", memory.insights), ("Best equations", elite),
+        ("Edits that did harm", memory.failures), ("Edits that helped most", memory.breakthroughs),
+    ]  # fmt: skip
+    if search.compact:
+        sections = [
+            (title, [shortened(line, 110) for line in lines[:1]]) for title, lines in sections
+        ]
+    return render("reflect", **problem_values(search), sections=sections, trigger=trigger)

@@ -1,0 +1,98 @@
+"""The solvers as tools: the model supplies the insight, and they do the numerics."""
+
+from typing import Any
+
+import numpy as np
+
+from eqsmith.equations import tree as t
+from eqsmith.equations.errors import EqsmithError
+from eqsmith.equations.parsing import parse
+from eqsmith.equations.tree import Node
+from eqsmith.tools.definition import tool
+from eqsmith.tools.solvers import forms, schedule
+from eqsmith.tools.solvers.library import joined, listed
+from eqsmith.tools.solvers.mining import mine
+from eqsmith.tools.solvers.pool import Entry
+from eqsmith.tools.solvers.views import View
+from eqsmith.tools.solvers.workshop import Workshop
+
+MOST_PARTS = 24
+
+
+def _read(workshop: Workshop, text: str) -> Node:
+    return t.anonymous(parse(text, [*workshop.judge.problem.inputs, workshop.target]))
+
+
+def _view(workshop: Workshop, target: str) -> View:
+    left = _read(workshop, target) if target else t.column(workshop.target)
+    if left.free or not left.columns:
+        raise EqsmithError(f"The target must be made of columns, such as log({workshop.target}).")
+    if (view := workshop.view(left)) is None:
+        raise EqsmithError(f"{target} is undefined on some rows, or never changes.")
+    return view
+
+
+def _evidence(workshop: Workshop, entries: list[Entry]) -> dict[str, Any]:
+    usable = {entry.node.key: entry for entry in entries if entry.loss < np.inf}
+    best = [workshop.shorten(entry) for entry in sorted(usable.values(), key=workshop.length)[:2]]
+    return {"equations": best} if best else {"result": "nothing that can be solved for the target"}
+
+
+@tool
+def fit_terms(workshop: Workshop, terms: list[str], target: str = "") -> dict[str, Any]:
+    """Fit a transform of the target as a sum of your terms, adding any that are missing, and solve
+    for the target. Terms may hold constants, and the target itself."""
+    view, rng = _view(workshop, target), np.random.default_rng(0)
+    given = [_read(workshop, term) for term in terms[:MOST_PARTS]]
+    whole = t.add(t.constant(), *[t.multiply(t.constant(), term) for term in given])
+    fitted = workshop.effort.fit(whole, view.rows, rng, 4).node
+    parts = [t.split_coefficient(term)[1] for term in t.terms(fitted)]
+    search = workshop.terms(view, 2000, len(view.names) <= 3)
+    rights = [fitted, *forms.sums(view.rows, search, parts, 2, 6, 12)]
+    if workshop.target not in fitted.columns:
+        workshop.pool_terms(fitted)
+    return _evidence(workshop, workshop.offer_under(view, rights, "fit_terms"))
+
+
+@tool
+def fit_factors(workshop: Workshop, factors: list[str]) -> dict[str, Any]:
+    """Fit the target as a product of powers of the inputs and of your factors."""
+    view, rng = _view(workshop, ""), np.random.default_rng(0)
+    given = [
+        t.anonymous(parse(text, workshop.judge.problem.inputs)) for text in factors[:MOST_PARTS]
+    ]
+    own = listed(view.rows, [factor for factor in given if not factor.free]).logarithms()
+    own.costs = np.zeros(len(own))
+    library = joined([own, workshop.library(view, "factors", 5000, False)]).distinct(
+        6000, centred=True
+    )
+    rights = list(forms.products(view.rows, view.names, library, 8, workshop.effort))
+    powers = [
+        t.power(t.column(name), t.constant())
+        for name in view.names
+        if view.rows.values(t.column(name)).min() > 0
+    ]
+    rights.append(
+        workshop.effort.fit(t.multiply(t.constant(), *powers, *given), view.rows, rng, 4).node
+    )
+    return _evidence(workshop, workshop.offer_under(view, rights, "fit_factors"))
+
+
+@tool
+def solve_under(workshop: Workshop, target: str) -> dict[str, Any]:
+    """Search for sums and products that give a transform of the target, such as its log or its
+    ratio to some inputs."""
+    view, rng = _view(workshop, target), np.random.default_rng(0)
+    solvers = (schedule.factor_products, schedule.sparse_sums, schedule.power_sums)
+    rights = (right for solver in solvers for right in solver(workshop, view, rng, 1))
+    return _evidence(workshop, workshop.offer_under(view, rights, "solve_under"))
+
+
+@tool
+def search_near(workshop: Workshop, expression: str) -> dict[str, Any]:
+    """Complete a rough form: insert constants, prune it, and try edits of every part."""
+    node = t.anonymous(parse(expression, workshop.judge.problem.inputs))
+    return _evidence(workshop, mine(workshop, node, None, np.random.default_rng(0), 6))
+
+
+SOLVERS = (fit_terms, fit_factors, solve_under, search_near)
