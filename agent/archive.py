@@ -48,7 +48,9 @@ class Archive:
 
     def merit(self, candidate: Candidate) -> float:
         """Lower is better: description length, or, as in the papers, the held-out error."""
-        return candidate.score if self.by_length or candidate.exact else candidate.loss
+        if self.by_length:
+            return candidate.score
+        return -1 / candidate.node.cost if candidate.exact else candidate.loss
 
     def restart(self, since: int) -> None:
         self.since = since

@@ -6,8 +6,8 @@ from fractions import Fraction
 from functools import cache
 from typing import NamedTuple
 
-CONSTANT_COST = 6.0  # nats for a fitted constant; a notable number is always cheaper
-PLAIN_COST = 3.0  # up to here a number is plain enough to be guessed from noisy data
+CONSTANT_COST = 5.5  # nats for a fitted constant; a notable number is always cheaper
+PLAIN_COST = 3.2  # up to here a number is plain enough to be guessed from noisy data
 
 
 class Notable(NamedTuple):
@@ -30,8 +30,10 @@ def _table() -> tuple[list[float], list[Notable]]:
                 for bottom in range(1, (most if top <= most else 1) + 1):
                     if math.gcd(top, bottom) == 1:
                         value = (top * math.pi**pi / bottom) ** (1 / root)
-                        rarity = math.log(top * bottom) + 0.5 * math.log(bottom)
-                        cost = 0.5 + rarity if plain else 3.1 + 0.3 * (rarity + abs(pi) + root)
+                        rarity = math.log(top * bottom)
+                        cost = (
+                            0.4 + 1.5 * rarity if plain else 3.6 + 0.2 * (rarity + abs(pi) + root)
+                        )
                         entry = Notable(value, min(cost, 5.0), Fraction(top, bottom), pi, root)
                         found.setdefault(round(value, 12), entry)
     entries = sorted(found.values())

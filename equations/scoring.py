@@ -22,6 +22,7 @@ HOLDOUT = 0.25
 MOST_EVIDENCE = 500  # rows' worth: past it, any slight misfit would buy another term
 EXACT_EVIDENCE = 40  # rounding errors are not Gaussian, so they count for less
 EXACT_BONUS = 1e5
+FEW_ROWS = 40  # below it, a long form can be exact by accident
 
 
 class Assessment(NamedTuple):
@@ -40,7 +41,11 @@ def description_length(node: Node, loss: float, evidence: float, fitted_on: int 
     spare = fitted_on - node.free
     if spare < 1:
         return length + EXACT_BONUS * (1 - spare)
-    return length + evidence / 2 * math.log(fitted_on / spare) + node.free**2 / spare
+    # With few rows, each constant can absorb one whole row, however precise.
+    absorbed = node.free * min(1.0, FEW_ROWS / 2 / fitted_on) ** 2
+    return (
+        length + (evidence * math.log(fitted_on / spare) - absorbed * math.log(loss + 1e-300)) / 2
+    )
 
 
 class Judge:
@@ -93,8 +98,9 @@ class Judge:
         node, loss = polish(node, rows, 20, 1e-3)
         spare = len(rows) - node.free
         # With few rows, only a form much shorter than the digits that it explains is no accident.
-        digits = math.log(max(float(np.median(rows.w)) * float(np.std(rows.y)), 1.0))
-        convincing = spare * digits > 1.5 * node.cost or not node.columns
+        span = np.minimum(np.abs(rows.y), np.std(rows.y))
+        digits = math.log(max(float(np.median(rows.w * span)), 1.0))
+        convincing = spare * digits > node.cost or not node.columns
         return (node, rows) if convincing and loss * len(rows) < EXACT_LOSS * spare else None
 
     def assess(
@@ -107,6 +113,10 @@ class Judge:
             node = polish(node, self.fitting, 15, 1e-4).node
         if exact := self.in_rounding_errors(node, self._all):
             node, rows = exact
+            if len(rows) < FEW_ROWS:
+                rounding = np.mean((self.scoring.w / rows.w) ** 2) / self.baseline
+                length = description_length(node, rounding, len(rows), len(rows))
+                return self._scored(node)._replace(score=length, exact=True)
             length = description_length(node, rows.loss(node) + 0.3, EXACT_EVIDENCE, None)
             return self._scored(node)._replace(score=length - EXACT_BONUS, exact=True)
         return self._scored(node)

@@ -6,6 +6,7 @@ it; constants that share a name are one constant.
 """
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from operator import attrgetter
@@ -16,6 +17,11 @@ from eqsmith.equations.numbers import CONSTANT_COST, number_cost
 Path = tuple[int, ...]
 HOLE = "hole"  # marks the searchable part of a template, and evaluates to its content
 COLUMN_COST, OPERATOR_COST, FUNCTION_COST = 1.5, 0.7, 2.5
+NESTING_COST = 2.0  # a function of a function is rare in a law, and common in a patch
+_COSTS = {"exp": 2.0, "abs": 1.5, "sin": 3.0, "cos": 3.0, "tanh": 3.5, HOLE: 0.0}
+_COSTS |= dict.fromkeys(("tan", "sinh", "cosh", "asin", "acos", "atan", "erf"), 5.0)
+_COSTS |= dict.fromkeys(("asinh", "acosh", "atanh"), 5.5)
+_CALL = re.compile(r"(?<!ab)[a-z]\(")
 NO_COLUMNS: frozenset[str] = frozenset()
 
 
@@ -43,6 +49,12 @@ class Node:
         else:
             self.key = f"{op}{name}({','.join([arg.key for arg in args])})"
             self.cost = OPERATOR_COST * (len(args) - 1) if op in "+*^" else FUNCTION_COST
+            if op not in "+*^":
+                self.cost = _COSTS.get(op, self.cost) + NESTING_COST * bool(
+                    _CALL.search(self.key, len(op) + 1)
+                )
+            elif op == "^" and args[0].args and args[0].op not in "+*":
+                self.cost += NESTING_COST / 2
             for arg in args:
                 self.size += arg.size
                 self.cost += arg.cost

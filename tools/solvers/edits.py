@@ -97,7 +97,7 @@ class Editor:
                 bases.append(self._linearised(kept[-1])[1])
         for rest, start in zip(kept, bases, strict=True):
             if np.isfinite(start[1]).all():
-                for level in self.sums.grow([start], 1, 6 if rest is node else 3, evidence):
+                for level in self.sums.grow(start, 1, 6 if rest is node else 3, evidence):
                     for subset in level:
                         ((weight, term),) = self.sums.resolve(subset, start)[1]
                         grown = t.add(rest, t.multiply(t.constant(weight), term))
@@ -132,6 +132,18 @@ class Editor:
             if site.parent != "*" and (site.parent != "^" or site.node.op in "+*"):
                 screen(site, site.slope * site.values, self.factors, _times_power)
                 screen(site, site.slope * site.values, self.terms, _times_sum)
+            if (
+                site.node.columns
+                and site.parent in ("", "+")
+                and site.values.min() * site.values.max() > 0
+            ):
+                sign = np.sign(site.values[0])
+                screen(
+                    site,
+                    site.slope / np.abs(2 * site.values) * sign,
+                    self.terms,
+                    partial(_in_quadrature, sign),
+                )
             if site.node.columns:
                 screen(site, site.slope * site.values, _own_changes(site), _reshaped)
         for _, left, site, make in sorted(options, key=lambda option: option[0])[:SCREENED]:
@@ -160,6 +172,17 @@ class Editor:
 
 def _plus(node: Node, step: float, entry: Callable[[float], Node]) -> list[Node]:
     return [t.add(node, t.multiply(t.constant(step), entry(1.0)))]
+
+
+def _in_quadrature(
+    sign: float, node: Node, step: float, entry: Callable[[float], Node]
+) -> list[Node]:
+    weight, rest = t.split_coefficient(node)
+    scale = (
+        t.constant(sign * abs(weight.value)) if weight.free else t.number(sign * abs(weight.value))
+    )
+    (square,) = _plus(t.power(rest, 2), step / np.square(weight.value), entry)
+    return [t.multiply(scale, t.power(square, 0.5))]
 
 
 def _times_power(node: Node, step: float, entry: Callable[[float], Node]) -> list[Node]:

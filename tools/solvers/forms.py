@@ -18,6 +18,8 @@ from eqsmith.tools.solvers.subsets import Subset, SubsetSearch
 def _leaders(levels: list[list[Subset]], each: int) -> Iterator[Subset]:
     """The best few of each size, up to the size past which nothing more is gained."""
     for size, level in enumerate(levels, 1):
+        if not level:
+            continue
         best = min(level, key=lambda subset: subset.loss)
         count = 4 * each if size == 1 else each  # small forms are what local search grows from
         yield from {id(subset): subset for subset in [best, *level[:count]]}.values()
@@ -36,8 +38,8 @@ def products(
     logs = np.log(np.abs([np.full(len(rows), np.e), *map(rows.values, columns)]))
     base = (logs * weights, np.nan_to_num(np.log(size), neginf=0) * weights)
     search = SubsetSearch(factors, weights, effort)
-    plain = Subset(0, (), 0.0, 0.0, logs, size)
-    for subset in (plain, *_leaders(search.grow([base], 3, width, 24), 3)):
+    plain = Subset((), 0.0, 0.0, logs, size)
+    for subset in (plain, *_leaders(search.grow_and_swap(base, 3, width, 24), 3)):
         (scale, *exponents), chosen = search.resolve(subset, base)
         parts = [t.constant(np.exp(scale))]
         for exponent, factor in [*zip(exponents, columns, strict=True), *chosen]:
@@ -51,12 +53,23 @@ def products(
 
 
 def sums(
-    rows: Rows, search: SubsetSearch, fixed: Sequence[Node], depth: int, width: int, evidence: float
+    rows: Rows,
+    search: SubsetSearch,
+    fixed: Sequence[Node],
+    depth: int,
+    width: int,
+    evidence: float,
+    rng: np.random.Generator | None = None,
 ) -> Iterator[Node]:
-    """The target as `fixed` terms plus a few from the library."""
+    """The target as `fixed` terms plus a few from the library. With `rng`, from random first terms."""
     columns = np.array([rows.values(term) for term in fixed]).reshape(len(fixed), len(rows))
     base = (np.nan_to_num(columns * rows.w, posinf=0, neginf=0), rows.y * rows.w)
-    for subset in _leaders(search.grow([base], depth, width, evidence), 2 + width // 16):
+    levels = (
+        search.grow_from_each(base, 320, depth, width, rng)
+        if rng
+        else search.grow_and_swap(base, depth, width, evidence)
+    )
+    for subset in _leaders(levels, 2 + width // (4 if rng else 16)):
         weights, chosen = search.resolve(subset, base)
         parts = [*zip(weights.tolist(), fixed, strict=True), *chosen]
         yield t.add(*[t.multiply(t.constant(weight), term) for weight, term in parts])

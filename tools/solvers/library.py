@@ -182,7 +182,11 @@ class Grammar:
         yield from (*self.columns, *self.extra)
         for x in self.columns if depth >= 1 else ():
             size = t.call("abs", x) if self.signed(x) else x
-            yield from (size, t.power(x, 2), t.power(x, -1), t.power(size, 0.5), t.power(x, 3))
+            yield from (
+                size,
+                t.power(size, 0.5),
+                *(t.power(x, p) for p in (2, -1, 3, 4)[: 6 - min(len(self.names), 4)]),
+            )
             yield from (t.call("log", x), t.call("log", t.add(t.ONE, size)))
         for x, z in itertools.combinations(self.columns, 2) if depth >= 2 else ():
             yield from (
@@ -250,10 +254,11 @@ class Grammar:
     def plain_atoms(self, depth: int) -> Library:
         """Atoms with no constant inside."""
         inners, values = self._inner_library(depth)
-        modest = [(n, u) for n, u in zip(inners, values, strict=True) if 0.05 < np.ptp(u) < 300]
-        once = [(node, u, np.ones(1)) for node, u in modest]
-        waves = [(node, u, np.array([1, 2, 0.5])) for node, u in modest]
+        pairs = [(node, u) for node, u in zip(inners, values, strict=True) if np.ptp(u) > 0.05]
+        once = [(node, u, np.ones(1)) for node, u in pairs if np.abs(u).min() < 10]
+        waves = [(node, u, np.array([1, 2, 0.5])) for node, u in pairs if np.ptp(u) < 300]
         parts = [listed(self.rows, inners), *(self._shaped(s, waves, False) for s in _WAVES)]
+        parts.append(self._shaped("sin(u)/u", waves if depth > 2 else [], False))
         others = (*_COMMON, *_RARE, *self._own()) if depth < 3 else ()
         return joined([*parts, *(self._shaped(text, once, False) for text in others)])
 

@@ -35,8 +35,19 @@ def sparse_sums(shop: Workshop, view: View, rng: np.random.Generator, level: int
     if level > 1:  # terms that come free hide no other: the needless ones are pruned later
         simple = [t.ONE, *(t.power(t.column(name), p) for p in (1, 2, 3) for name in view.names)]
         fixed = [term for term in simple[:9] if rng.random() < 0.4]
-    evidence = float(rng.choice([6, 10, 20])) if level > 1 else 12.0
+    evidence = float(rng.choice([8, 16, 40, 100])) if level > 1 else 24.0
     return forms.sums(view.rows, search, fixed, 4 + (level > 0), min(8 + 16 * level, 48), evidence)
+
+
+def paired_sums(shop: Workshop, view: View, rng: np.random.Generator, level: int) -> Iterator[Node]:
+    """Sparse sums that start from the best partner of each of many simple terms."""
+    fixed = [
+        t.power(t.column(name), p)
+        for name in view.names
+        for p in (1, 2)
+        if rng.random() < 0.2 * (level > 1)
+    ]
+    return forms.sums(view.rows, shop.terms(view, 5000, True), fixed, 4, 32, 12, rng)
 
 
 def feature_sums(
@@ -45,12 +56,17 @@ def feature_sums(
     """Sparse sums, with the parts that recur in the best forms as further variables."""
     features = [part for part in shop.features() if part.columns <= set(view.names)]
     grammar = Grammar(view.rows, view.names, shop.judge.constraints.functions)
-    carriers = joined([grammar.monomials(300, (1, 2, -1)), grammar.monomials(200, (1, 0.5, -0.5))])
-    carriers = carriers.distinct(500)
+    carriers = joined(
+        [grammar.monomials(500, (1, 2, -1, -2)), grammar.monomials(200, (1, 0.5, -0.5))]
+    )
+    carriers = carriers.distinct(700)
     powers = [t.power(part, p) for part in features for p in (1, 2, -1)]
-    library = products(carriers, listed(view.rows, [t.ONE, *powers]), 3000).distinct(3000)
+    waves = [t.call(name, part) for part in features if part.op == "+" for name in ("cos", "sin")]
+    powers += filter(grammar.allowed, waves)
+    mixed = products(carriers, listed(view.rows, powers), 2400 * min(level, 1))
+    library = joined([carriers, mixed]).distinct(3000)
     shop.effort.spend(15)
-    return forms.sums(view.rows, SubsetSearch(library, view.rows.w, shop.effort), [], 4, 32, 12)
+    return forms.sums(view.rows, SubsetSearch(library, view.rows.w, shop.effort), [], 6, 24, 60)
 
 
 def small_forms(shop: Workshop, view: View, rng: np.random.Generator, level: int) -> Iterator[Node]:
@@ -88,13 +104,16 @@ def tasks(shop: Workshop) -> Iterator[tuple[Callable[..., Iterator[Node]], Node,
     yield from ((factor_products, y, 0), (sparse_sums, y, 0))
     for left in (y, *others[:3]):
         yield from ((power_sums, left, 0), (sparse_sums, left, 0))
-    yield from ((factor_products, y, 1), (sparse_sums, y, 1), None)
+    yield from ((factor_products, y, 1), (sparse_sums, y, 1))
+    yield from [*((feature_sums, left, 0) for left in (y, *others[:3]) if len(columns) > 2), None]
     for level in itertools.count(1):
         for index, left in enumerate([*others, *implicit]):
             if level == 1 and left in columns:
                 yield factor_products, left, 0
             yield sparse_sums, left, level - (level == 1 and index > 3)
             yield feature_sums if left in implicit else power_sums, left, level
+            if index % 6 == 0 and len(columns) <= 3:
+                yield paired_sums, y, level + index // 6
             if index % 3 == 2:
                 yield from (
                     (sparse_sums, y, level + 1),

@@ -4,7 +4,8 @@ Greedy selection commits to the wrong one of two collinear terms; a beam keeps b
 tried together with its slope, which refines its inner constant to first order.
 """
 
-from collections.abc import Sequence
+import functools
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,6 @@ INDEPENDENT = 1e-14  # least share of a column's squared length that must be new
 
 
 class Subset(NamedTuple):
-    base: int  # which of the given bases it extends
     entries: tuple[int, ...]
     loss: float
     cost: float
@@ -52,14 +52,76 @@ class SubsetSearch:
         effort.spend(1.2e-5 * self.columns.size)
 
     def grow(
-        self, bases: Sequence[tuple[Array, Array]], depth: int, width: int, evidence: float
+        self, base: tuple[Array, Array], depth: int, width: int, evidence: float
     ) -> list[list[Subset]]:
-        """The best subsets of each size. A base is (columns that are free, target), both weighted."""
-        beam = []
-        for index, (columns, target) in enumerate(bases):
-            basis = orthonormal(columns)
-            residual = target - (basis @ target) @ basis
-            beam.append(Subset(index, (), float(residual @ residual), 0.0, basis, residual))
+        """The best subsets of each size. `base` is (columns that come free, target), both weighted."""
+        return self._grow([self._empty(base)], depth, width, evidence)
+
+    def grow_from_each(
+        self,
+        base: tuple[Array, Array],
+        count: int,
+        depth: int,
+        width: int,
+        rng: np.random.Generator,
+    ) -> list[list[Subset]]:
+        """Start from many simple entries, whatever they explain alone: a true term may explain little."""
+        empty, costs = self._empty(base), self.library.costs
+        firsts = np.argsort(costs + rng.gumbel(0, 1.5, len(costs)))[:count].tolist()
+        pairs = []
+        for batch in range(0, len(firsts), 64):
+            starts = [self._extended(empty, entry)[0] for entry in firsts[batch : batch + 64]]
+            pairs += [subset for level in self._grow(starts, 1, width // 2, 12) for subset in level]
+        pairs = sorted(pairs, key=lambda subset: 6 * np.log(subset.loss + 1e-300) + subset.cost)
+        return [[], pairs, *self._grow(pairs[: 2 * width], depth - 2, width, 12)] if pairs else []
+
+    def grow_and_swap(
+        self, base: tuple[Array, Array], depth: int, width: int, evidence: float
+    ) -> list[list[Subset]]:
+        """Like `grow`. Then the early picks, made before the later ones were known, are made again."""
+        empty = self._empty(base)
+        levels = self._grow([empty], depth, width, evidence)
+        record = np.inf
+        while (
+            len(levels) > 2 and (best := min(levels[-1], key=lambda s: s.loss)).loss < 0.5 * record
+        ):
+            record, starts = best.loss, []
+            while len(best.entries) > 1:
+                fewer = itertools.combinations(best.entries, len(best.entries) - 1)
+                options = [
+                    functools.reduce(lambda s, e: self._extended(s, e)[0], kept, empty)
+                    for kept in fewer
+                ]
+                self.effort.spend(0.03 * len(options) ** 2)
+                best = min(options, key=lambda subset: subset.loss)
+                starts += options
+            for size in {len(start.entries) for start in starts}:
+                group = [start for start in starts if len(start.entries) == size]
+                for extra, level in enumerate(
+                    [
+                        group,
+                        *self._grow(group, min(2, len(levels) - size), width // 3 + 1, evidence),
+                    ]
+                ):
+                    merged = {frozenset(s.entries): s for s in (*levels[size + extra - 1], *level)}
+                    ranked = sorted(
+                        merged.values(),
+                        key=lambda s: evidence / 2 * np.log(s.loss + 1e-300) + s.cost,
+                    )
+                    levels[size + extra - 1] = ranked
+            if record < 1e-13 * len(empty.residual):
+                break
+        return levels
+
+    @staticmethod
+    def _empty(base: tuple[Array, Array]) -> Subset:
+        basis = orthonormal(base[0])
+        residual = base[1] - (basis @ base[1]) @ basis
+        return Subset((), float(residual @ residual), 0.0, basis, residual)
+
+    def _grow(
+        self, beam: list[Subset], depth: int, width: int, evidence: float
+    ) -> list[list[Subset]]:
         count = len(self.library)
         shadows = [state.basis @ self.columns.T for state in beam]
         left = self.squares - np.array([np.einsum("ij,ij->j", s, s) for s in shadows])
@@ -112,7 +174,7 @@ class SubsetSearch:
             parent, entry = divmod(place, count)
             if new[parent, entry] < np.inf and len(picks) < width:
                 families = self.library.families[[*beam[parent].entries, entry]].tolist()
-                picks.setdefault((beam[parent].base, *sorted(families)), (parent, entry))
+                picks.setdefault(tuple(sorted(families)), (parent, entry))
         return list(picks.values())
 
     def _rows_of(self, entry: int) -> list[int]:
@@ -131,7 +193,7 @@ class SubsetSearch:
                 residual = residual - (added[side] @ residual) * added[side]
         cost = state.cost + self.library.costs[entry] + CONSTANT_COST
         loss = float(residual @ residual)
-        return Subset(state.base, (*state.entries, entry), loss, cost, basis, residual), added
+        return Subset((*state.entries, entry), loss, cost, basis, residual), added
 
     def resolve(
         self, subset: Subset, base: tuple[Array, Array]

@@ -26,6 +26,13 @@ MOST_HINTS = 40
 EDITED = " + local_search"
 
 
+def _rounded(node: Node) -> Node:
+    if node.op == "constant" and 0.4 < abs(node.value) < 2.2:
+        nearest = round(2 * node.value) / 2
+        return t.number(nearest) if abs(node.value / nearest - 1) < 0.05 else node
+    return node
+
+
 class Workshop:
     """Libraries are rebuilt from `names` and `hints` alone, so a resumed run sees the same ones."""
 
@@ -92,11 +99,12 @@ class Workshop:
         parts = {}
         for tier in self.pool.tiers.values():
             for entry in tier[:3]:
-                found = {
-                    n.key: n
+                plain = [
+                    t.transform(n, _rounded)
                     for _, n in t.walk(entry.node)
-                    if n.args and n.op not in "*^" and not n.free
-                }
+                    if n.args and n.op not in "*^" and n.free < 2
+                ]
+                found = {n.key: n for n in plain if n.columns and not n.free}
                 votes.update(list(found))
                 parts |= found
         return [parts[key] for key, _ in votes.most_common(most)]
@@ -207,8 +215,12 @@ class Workshop:
                 self.exact.node
             ):
                 self.effort.spend(4)
-                if self.judge.assess(short.node).exact and not self.judge.constraints.objection(
-                    short.node
+                judged, rival = self.judge.assess(short.node), self.best()
+                accident = rival and self.judge.assess(rival.node).score < judged.score - 1
+                if (
+                    judged.exact
+                    and not accident
+                    and not self.judge.constraints.objection(short.node)
                 ):
                     self.exact = short
 
