@@ -124,13 +124,11 @@ def _plausibility(rows: list[list[str]], target: str) -> tuple[float, ...]:
 
 
 def _read_text(path: Path, target: str) -> pd.DataFrame:
-    import charset_normalizer
+    from bs4 import UnicodeDammit
 
-    found = charset_normalizer.from_path(
-        path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
-    text = str(found or "").lstrip("\ufeff").rstrip("\x1a")
-    if found is None or "\x00" in text:
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
+    text = (decoded.unicode_markup or "").rstrip("\x1a")
+    if "\x00" in text:
         raise EqsmithError(f"{path} is not a text table. Save it as CSV (UTF-8), xlsx or Parquet.")
     stream = io.StringIO(text, newline=None)
     lines = [line.rstrip("\n") for line, _ in zip(stream, range(PEEK), strict=False)]

@@ -42,10 +42,12 @@ class Journal:
         from langgraph.checkpoint.sqlite import SqliteSaver
 
         try:
-            with storage.writing(self.folder):
-                self._lock.acquire(timeout=0)
-        except filelock.Timeout:
-            raise EqsmithError(f"Another run is writing to {self.folder}.") from None
+            self._lock.acquire(timeout=0)
+        except OSError as error:
+            cause = (
+                "Another run is writing" if isinstance(error, filelock.Timeout) else "Cannot write"
+            )
+            raise EqsmithError(f"{cause} to {self.folder}.") from None
         try:
             if (self.folder / storage.HEADER).exists():
                 self._check(storage.read_header(self.folder))

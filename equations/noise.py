@@ -84,7 +84,7 @@ def estimate(rows: Rows, predicted: Array, floors: list[float | None]) -> tuple[
             continue
         scale = max(robust_scale(residuals), 1e-9 * typical(rows.y * weights))
         far = np.abs(residuals) > OUTLIER_LIMIT * scale
-        if not _are_gross(residuals, far):
+        if not _are_gross(rows, residuals, far):
             far[:] = False
         scale = max(math.sqrt(np.mean(residuals[~far] ** 2)), 1e-12 * typical(rows.y * weights))
         surprise = far * (4 + np.log(np.maximum(np.abs(residuals) / scale, 1)))
@@ -93,10 +93,19 @@ def estimate(rows: Rows, predicted: Array, floors: list[float | None]) -> tuple[
     return min(results, key=lambda result: result[1], default=(Noise(floors[0]), math.inf))
 
 
-def _are_gross(residuals: Array, far: Array) -> bool:
-    """Outliers are few and stand apart. A long smooth tail is misfit, and must stay in the fit."""
+def _are_gross(rows: Rows, residuals: Array, far: Array) -> bool:
+    """Outliers are few and stand alone. A long tail, or a patch of neighbours, is misfit."""
     if len(residuals) < 15 or not 0 < far.sum() <= max(1, MOST_OUTLIERS * len(far)):
         return False
     sizes = np.abs(residuals) / robust_scale(residuals)
     shoulder = np.count_nonzero((sizes > 3) & ~far)
-    return bool(shoulder <= 0.5 * far.sum() + 0.012 * len(far) + 1)
+    if shoulder > 0.5 * far.sum() + 0.012 * len(far) + 1:
+        return False
+    if "places" not in rows.cache:
+        rows.cache["places"] = np.argsort(np.argsort(rows.X, axis=1), axis=1).astype(float)
+    places, index = rows.cache["places"], np.flatnonzero(far)
+    gaps = (places**2).sum(axis=0) - 2 * places[:, index].T @ places
+    gaps[np.arange(len(index)), index] = np.inf
+    nearest = gaps.argmin(axis=1)
+    alike = np.abs(residuals[nearest] - residuals[index]) < 0.7 * np.abs(residuals[index])
+    return bool(alike.mean() <= 0.25)

@@ -101,7 +101,7 @@ class _Reader:
         )
 
     def call(self, written: str, args: list[Node]) -> Node:
-        if written in self.columns:
+        if written in self.columns and written not in FUNCTIONS:
             raise ExpressionError(f"{self.columns[written]!r} is a column: put * before the '('.")
         name = written if written in FUNCTIONS else re.sub("^arc", "a", written.lower())
         name = _ALIASES.get(name, name)

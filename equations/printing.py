@@ -111,7 +111,13 @@ class Printer:
     def _product(self, node: Node) -> tuple[bool, str, int]:
         negative, top, bottom = False, list[str](), list[str]()
         for factor in sorted(
-            t.factors(node), key=lambda f: (bool(f.columns), f.op != "number", f.size > 3)
+            t.factors(node),
+            key=lambda f: (
+                bool(f.columns),
+                f.op != "number",
+                f.size > 3 or len(f.args) == 1,
+                sorted(f.columns),
+            ),
         ):
             if factor.op == "number":
                 negative ^= factor.value < 0
@@ -131,7 +137,11 @@ class Printer:
 
     def _number(self, value: float, top: list[str], bottom: list[str]) -> None:
         entry = notable(value)
-        if not entry or (len(repr(value)) <= 5 and entry.ratio.denominator > 4):
+        if not entry or (
+            len(repr(value)) <= 5
+            and entry.ratio.denominator > 2
+            and max(entry.ratio.as_integer_ratio()) > 4
+        ):
             top.append(self.numeral(repr(value).removesuffix(".0")))
         elif entry.root > 1:
             inner = t.number(entry.ratio * math.pi**entry.pi)

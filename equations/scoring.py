@@ -11,6 +11,7 @@ from eqsmith.equations.constraints import Constraints
 from eqsmith.equations.fitting import fit, polish, spread_rows
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.noise import Noise
+from eqsmith.equations.numbers import CONSTANT_COST
 from eqsmith.equations.precision import EXACT_LOSS, Precision
 from eqsmith.equations.problem import Problem
 from eqsmith.equations.program import Rows
@@ -36,13 +37,16 @@ class Assessment(NamedTuple):
 def description_length(node: Node, loss: float, evidence: float, fitted_on: int | None) -> float:
     """Nats for the equation and its residuals. In-sample errors pay for their optimism."""
     length = t.description_length(node) + evidence / 2 * math.log(loss + 1e-300)
+    # Beside a fitted term, a round offset is a coincidence of units, and so in truth fitted too.
+    offset = bool(node.linear) and node.op == "+" and node.args[0].op == "number"
+    length += CONSTANT_COST - node.args[0].cost + 0.1 if offset else 0
     if fitted_on is None:
         return length
-    spare = fitted_on - node.free
+    spare = fitted_on - node.free - offset
     if spare < 1:
         return length + EXACT_BONUS * (1 - spare)
     # With few rows, each constant can absorb one whole row, however precise.
-    absorbed = node.free * min(1.0, FEW_ROWS / 2 / fitted_on) ** 2
+    absorbed = (fitted_on - spare) * min(1.0, FEW_ROWS / 2 / fitted_on) ** 2
     return (
         length + (evidence * math.log(fitted_on / spare) - absorbed * math.log(loss + 1e-300)) / 2
     )
@@ -138,7 +142,7 @@ class Judge:
         return noises.structure(rows, (rows.y - rows.values(node)) * rows.w)
 
     def likeliest_noise(self, leaders: list[Node]) -> tuple[Noise, Node]:
-        """The noise that the best residuals show, and the robustly fitted equation that left them."""
+        """The noise that the best residuals show, and the fitted equation that left them."""
         rows, scale = self.working, noises.typical(self.working.y[self._spread])
         floors: list[float | None] = [None]
         if not self.fixed_floor:
@@ -146,26 +150,24 @@ class Judge:
                 self.first_noise.floor,
                 *(scale * 10.0**k for k in (0.5, -0.5, -1.5, -3, -6)),
             ]
-        options = []
-        for node in leaders:
-            with np.errstate(all="ignore"):
-                node = noises.robust_fit(node, rows, self.noise)
-                predicted = rows.values(node)
-                weights = rows.w * self.noise.weights(predicted)
-                misfit = noises.structure(rows, (rows.y - predicted) * weights)[0] > 0.5
-                # Misfit says little of the noise: it may not tighten the weights around zero.
-                usable = [
-                    f for f in floors if not misfit or not f or f >= (self.first_noise.floor or 0)
-                ]
-                likeliest, cost = noises.estimate(rows, predicted, usable)
-                present, present_cost = noises.estimate(rows, predicted, [self.noise.floor])
-            close = misfit and noises.robust_scale(
-                (rows.y - predicted) * weights
-            ) < 0.003 * noises.typical(rows.y * weights)
-            chosen = (
-                likeliest if (present_cost - cost) * self.evidence > 4 and not close else present
+
+        def length(node: Node, floors: list[float | None]) -> float:
+            per_row = noises.estimate(rows, rows.values(node), floors)[1]
+            return description_length(
+                node, math.exp(2 * min(per_row, 300)), self.evidence, len(rows)
             )
-            options.append(
-                (cost * self.evidence + node.cost, Noise(chosen.floor) if misfit else chosen, node)
-            )
-        return min(options, key=lambda option: option[0])[1:]
+
+        options = [*leaders, *(noises.robust_fit(node, rows, self.noise) for node in leaders)]
+        node = min(options, key=lambda node: length(node, floors[:2]))
+        predicted = rows.values(node)
+        weights = rows.w * self.noise.weights(predicted)
+        residuals = (rows.y - predicted) * weights
+        if noises.structure(rows, residuals)[0] > 0.5:
+            # Misfit says little of the noise: it may not tighten the weights around zero, and
+            # once it is slight, the search is closing in on a law and is left alone.
+            slight = noises.robust_scale(residuals) < 0.003 * noises.typical(rows.y * weights)
+            loose = [f for f in floors if not f or f >= (self.first_noise.floor or 0)]
+            floors = [self.noise.floor] if slight else loose
+        likeliest, cost = noises.estimate(rows, predicted, floors)
+        present, present_cost = noises.estimate(rows, predicted, [self.noise.floor])
+        return likeliest if (present_cost - cost) * self.evidence > 4 else present, node

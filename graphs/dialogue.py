@@ -77,7 +77,7 @@ def propose(state: State, search: Search) -> State:
         return {}
     turn = state["turn"]
     if not turn:
-        prompted = search.compact and search.settings.grammar and bool(search.tools)
+        prompted = search.compact and bool(search.tools)
         for index, (ids, operator) in enumerate(
             zip(state["parents"], state["operators"], strict=True)
         ):

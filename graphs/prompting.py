@@ -115,8 +115,11 @@ def opening(search: Search, parents: list[Candidate], operator: str, must_call: 
     method, archive = search.method, search.archive
     if "profile" not in search.cache:
         search.cache["profile"] = data_profile(search)
+    profile = search.cache["profile"]
     if search.compact:
         from_scratch = method.solvers and operator == "regenerate"
+        # A small model would copy the numbers it sees, rather than recall what it knows.
+        profile = "" if from_scratch and search.problem.descriptions else profile
         parents = [p for p in parents[:2] if p.node.size <= COMPACT_SIZE and not from_scratch]
     left = [f"{search.max_samples - search.usage.samples} samples"] * (
         search.max_samples < math.inf
@@ -131,7 +134,7 @@ def opening(search: Search, parents: list[Candidate], operator: str, must_call: 
         tools=list(search.tools.values()),
         own_tools=search.own_tools,
         turns=TURNS - 1,
-        profile=search.cache["profile"],
+        profile=profile,
         insights=search.memory.insights,
         front=[shown(search, candidate) for candidate in archive.front()[-8:]] if playbook else [],
         tried=search.progress.tried if playbook else [],

@@ -84,8 +84,11 @@ def review(search: Search, round: int) -> None:
     if search.clock.expired() and round > 1:
         return
     front = archive.front()
-    leaders = {c.node.key: c for c in (best, *front[:: max(1, len(front) // 3)], front[-1])}
-    noise, robust = judge.likeliest_noise([c.node for c in leaders.values()])
+    leaders = {
+        c.node.key: c for c in (best, *front[:: 1 + len(front) * len(judge.working) // 4000])
+    }
+    with np.errstate(all="ignore"):
+        noise, robust = judge.likeliest_noise([c.node for c in leaders.values()])
     if noise == judge.noise:
         return
     judge.set_noise(noise)

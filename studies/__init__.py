@@ -1,0 +1,1 @@
+"""Benchmarking, distillation and fine-tuning: the only code that sees true laws."""

@@ -161,7 +161,7 @@ class Editor:
             shift = t.constant(0.01 * np.std(site.values))
             new = (
                 t.add(part, t.multiply(t.number(rng.choice([1, -1])), other))
-                if kind < 0.2 and other is not part
+                if kind < 0.2 and other.key != part.key
                 else t.add(part, shift)
             )
             return Edit(t.transform(node, lambda n: new if n.key == part.key else n), loss)

@@ -97,7 +97,7 @@ class Workshop:
         """The constant-free parts that recur in the best forms: candidates for new variables."""
         votes: Counter[str] = Counter()
         parts = {}
-        for tier in self.pool.tiers.values():
+        for _, tier in sorted(self.pool.tiers.items()):
             for entry in tier[:3]:
                 plain = [
                     t.transform(n, _rounded)
@@ -110,13 +110,14 @@ class Workshop:
         return [parts[key] for key, _ in votes.most_common(most)]
 
     def library(self, view: View, kind: str, most: int, fitted: bool) -> Library:
-        """Views with the same columns share one, built under the first that has them."""
+        """All transforms of the target share one."""
+
+        implicit = self.target in view.names
 
         def build() -> Library:
-            first = view if self.target in view.names else self.plain
-            return getattr(self.grammar(first), kind)(most, fitted)
+            return getattr(self.grammar(view if implicit else self.plain), kind)(most, fitted)
 
-        return self.cached((kind, most, fitted, *view.names), build)
+        return self.cached((kind, most, fitted, implicit and view.left.key), build)
 
     @property
     def plain(self) -> View:

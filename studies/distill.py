@@ -1,0 +1,205 @@
+"""`eqsmith distill`: chat-format training data, in exactly the prompts that a run uses."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import eqsmith
+from eqsmith.agent.archive import Candidate
+from eqsmith.agent.chat import Messages
+from eqsmith.agent.models import Recording
+from eqsmith.agent.replies import read_code, read_equation, read_tool_calls, split_reasoning
+from eqsmith.agent.settings import Settings
+from eqsmith.batches import run_batch
+from eqsmith.equations import tree as t
+from eqsmith.equations.errors import EqsmithError
+from eqsmith.equations.printing import identifiers, quoted, skeleton
+from eqsmith.equations.tree import Node
+from eqsmith.graphs import dialogue, evolution, prompting
+from eqsmith.graphs.search import Draft, Proposal, Search
+from eqsmith.prompts import render
+from eqsmith.storage import encoded, write_whole, writing
+from eqsmith.studies.laws import generated_tasks
+from eqsmith.studies.metrics import true_law
+from eqsmith.studies.problems import Task, read_tasks
+from eqsmith.tools.sandbox import Sandbox
+
+CODE_TRIES = 10
+SOLVER_SAMPLES = 16  # a few seconds of the solvers' work
+Example = dict[str, Any]
+
+
+def distill(
+    out: str, teacher: Any = "solvers", source: str | None = None, count: int = 200,
+    style: str = "compact", seed: int = 0, jobs: int = 1,
+) -> str:  # fmt: skip
+    """Write one {"messages": [...]} a line. The last message is the reply to learn."""
+    path = Path(out).expanduser()
+    if path.exists():
+        raise EqsmithError(f"{path} exists. Choose a new file.")
+    tasks = (
+        [task for task in read_tasks(source) if task.law][:count]
+        if source
+        else generated_tasks(count, seed)
+    )
+    settings = Settings(prompt_style=style, solvers=False, grammar=False)  # type: ignore[arg-type]
+    model = None if teacher == "solvers" else teacher
+    planned = [
+        {"task": task, "model": model, "settings": settings, "seed": seed + i}
+        for i, task in enumerate(tasks)
+    ]
+    examples = [example for taught in run_batch(_teach, planned, jobs) for example in taught]
+    if not examples:
+        raise EqsmithError(
+            "No reply of the teacher led to an equation that fits, so nothing was written."
+        )
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, b"".join(map(encoded, examples)))
+    return f"Wrote {len(examples)} examples from {len(planned)} problems to {path}."
+
+
+def _teach(task: Task, model: Any, **options: Any) -> list[Example]:
+    train = task.splits()["train"]
+    # Teaching from the solvers builds a student's prompts, and never sends them.
+    student = {"model": Recording("student", False, []), "method": "default"}
+    chosen = student if model is None else {"model": model, "method": "proaug"}
+    with (
+        eqsmith.prepare(**task.arguments(train), **chosen, **options) as session,
+        np.errstate(all="ignore"),
+    ):
+        search, law = session.search, true_law(task, train)
+        evolution.survey({}, search)
+        if law is None:
+            return []
+        bar = max(10 * search.judge.assess(law).nmse, 1e-10)
+        lessons = (
+            _from_solvers(search, task, train, bar)
+            if model is None
+            else _from_model(search, law, bar)
+        )
+        return [
+            {
+                "messages": [*prompt, {"role": "assistant", "content": reply}],
+                "kind": kind,
+                "problem": task.name,
+            }
+            for kind, prompt, reply in lessons
+        ]
+
+
+def _fits(search: Search, reply: str, bar: float) -> bool:
+    """Whether the reply, handled as a run would handle it, leads to an equation that fits."""
+    search.drafts = [Draft([], reply=reply, calls=read_tool_calls(reply))]
+    if search.drafts[0].calls:
+        dialogue.call_tool({"parents": [[]], "round": 1, "turn": 1}, search)
+        return any(found.nmse <= bar for found in search.drafts[0].found)
+    try:
+        node = read_equation(reply, search.problem.inputs, search.problem.target)
+    except EqsmithError:
+        return False
+    outcome = search.admit(Proposal(node, "model", "propose"), 1)
+    return isinstance(outcome, Candidate) and outcome.nmse <= bar
+
+
+def _tool_call(node: Node, target: str) -> str:
+    """The call that leads the solvers straight to this form."""
+    body, left = t.split_coefficient(node)[1], quoted(target)
+    base, exponent = t.split_power(body)
+    if base.op == "+" and exponent.value in (-1, 0.5):
+        body, left = base, f"1/{left}" if exponent.value < 0 else f"{left}**2"
+    if body.op == "+":
+        terms = [skeleton(t.split_coefficient(term)[1]) for term in body.args if term.columns]
+        return f"<tool>fit_terms(terms={json.dumps(terms)}, target={json.dumps(left)})</tool>"
+    return f"<tool>fit_factors(factors={json.dumps([*map(skeleton, t.factors(body))])})</tool>"
+
+
+def _from_solvers(
+    search: Search, task: Task, train: np.ndarray, bar: float
+) -> Iterator[tuple[str, Messages, str]]:
+    run = eqsmith.discover(
+        **task.arguments(train), model=None, max_samples=SOLVER_SAMPLES, progress=False
+    )
+    winner, rng = run.candidates[run.outcome.best], search.rng("teach")
+    if winner.nmse > bar or winner.node.size > prompting.COMPACT_SIZE:
+        return
+    stones = [run.candidates[id].node for id in run.outcome.front if id != winner.id]
+    admitted = [search.admit(Proposal(node, "seed", "front"), 0) for node in stones if node.columns]
+    parents = [
+        c for c in (search.archive[0], *admitted) if isinstance(c, Candidate) and c.nmse > bar
+    ]
+    replies = {
+        "answer": f"<answer>{skeleton(winner.node)}</answer>",
+        "tool": _tool_call(winner.node, task.target),
+    }
+    # The prompts are made first: trying a reply puts the answer on the front that they show.
+    prompts = {}
+    for kind in replies:
+        operator = str(rng.choice(["mutate", "refine", "regenerate"]))
+        parent = [parents[rng.integers(len(parents))]] if parents else []
+        prompts[kind] = prompting.opening(search, parent, operator, must_call=kind == "tool")
+    yield from (
+        (kind, prompts[kind], reply) for kind, reply in replies.items() if _fits(search, reply, bar)
+    )
+
+
+def _from_model(search: Search, law: Node, bar: float) -> Iterator[tuple[str, Messages, str]]:
+    """ProAug's two stages. The hint goes only into the teacher's copy of a prompt."""
+
+    def ask(purpose: str, prompt: Messages, turn: int) -> str:
+        (hint,) = render("teacher", law=skeleton(law), purpose=purpose)
+        hinted = [
+            *prompt[:-1],
+            {**prompt[-1], "content": f"{prompt[-1]['content']}\n\n{hint['content']}"},
+        ]
+        request = prompting.request(search, purpose, hinted, (1, 0, turn))
+        (call,) = dialogue.ask(
+            search, [replace(request, reply_tokens=max(request.reply_tokens, 1024))]
+        )
+        reply = split_reasoning(call.reply)[1].strip()
+        return (
+            "" if "for you alone" in reply.lower() or "the true law has" in reply.lower() else reply
+        )
+
+    if search.sandbox.fault:
+        raise EqsmithError(
+            f"A model can teach only where analysis code runs: {search.sandbox.fault}."
+        )
+    parents, failures, lessons = [search.archive[0]], list[tuple[str, str]](), []
+    without_analysis = prompting.opening(search, parents, "", False)
+    for turn in range(CODE_TRIES):
+        prompt = prompting.analysis_messages(search, parents, failures[-1:])
+        reply = ask("analyse", prompt, turn)
+        ok, text = search.sandbox.run(read_code(reply))
+        if ok and _tells_the_law(search, read_code(reply), text, law):
+            return
+        if ok:
+            search.analysis = text
+            lessons = [("analysis", prompt, reply)]
+            break
+        failures.append((read_code(reply), text))
+    stages = [("answer", prompting.opening(search, parents, "", False))] * bool(lessons)
+    stages += [("answer-after-failure", without_analysis)] * bool(failures)
+    for turn, (kind, prompt) in enumerate(stages):
+        if _fits(search, reply := ask("propose", prompt, turn), bar):
+            yield from [*(lessons if kind == "answer" else []), (kind, prompt, reply)]
+
+
+def _tells_the_law(search: Search, code: str, result: str, law: Node) -> bool:
+    """Whether the result spells the law out, or would be the same on any data."""
+    spelt = skeleton(law).replace(" ", "")
+    if law.size > 4 and spelt in result.replace(" ", "").replace("^", "**").replace("np.", ""):
+        return True
+    rng, columns = search.rng("scramble"), search.visible.columns
+    safe = identifiers(columns, {"np", "scipy"})
+    other = Sandbox(
+        {safe[name]: rng.permutation(x) * rng.uniform(1, 2, len(x)) for name, x in columns.items()}
+    )
+    try:
+        return other.run(code).text == result
+    finally:
+        other.close()

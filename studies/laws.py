@@ -1,0 +1,51 @@
+"""A seeded generator of laws to teach from."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from eqsmith.equations.kernel import Array
+from eqsmith.equations.parsing import parse
+from eqsmith.equations.program import evaluate
+from eqsmith.studies.problems import Task
+
+_NAMES = "x y z t r v u w m q p h k n s T P V E L R I N A B theta omega rho mu tau x1 x2 v0 m_e".split()  # noqa: SIM905  # fmt: skip
+_FACTORS = ("{x}", "{x}", "1/{x}", "{x}**2", "1/{x}**2", "sqrt({x})", "{x}**3", "{x}**{c}", "exp(-{c}*{x})", "log(1 + {x})", "sin({x})", "cos({c}*{x})", "1/({c} + {x})", "tanh({c}*{x})")  # fmt: skip
+_OUTER = ("{}", "{}", "{}", "{}", "1/({})", "sqrt({})")
+
+
+def _law(inputs: list[str], rng: np.random.Generator) -> str:
+    def constant() -> str:
+        return f"{rng.uniform(0.3, 2.5):.2f}"
+
+    groups = np.array_split(
+        rng.permutation([*inputs, *rng.choice(inputs, rng.integers(2))]), rng.integers(1, 3)
+    )
+    terms = [
+        "*".join([constant(), *(rng.choice(_FACTORS).format(x=x, c=constant()) for x in group)])
+        for group in groups
+    ]
+    return rng.choice(_OUTER if len(terms) > 1 else _OUTER[:1]).format(" + ".join(terms))
+
+
+def _splits(rows: Array) -> dict[str, Array]:
+    return {"train": rows[:100], "test": rows[100:]}
+
+
+def generated_tasks(count: int, seed: int) -> Iterator[Task]:
+    rng, made = np.random.default_rng(seed), 0
+    while made < count:
+        target, *inputs = rng.choice(_NAMES, rng.integers(2, 5), replace=False).tolist()
+        law, X = _law(inputs, rng), rng.uniform(0.5, 5, (len(inputs), 200))
+        y = evaluate(parse(law, inputs), inputs, X)
+        if np.isfinite(y).all() and np.ptp(y) > 1e-3:
+            made += 1
+            yield Task(
+                f"law{made}",
+                "generated",
+                target,
+                inputs,
+                partial(_splits, np.column_stack([y, *X])),
+                law=law,
+            )

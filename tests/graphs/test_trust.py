@@ -1,0 +1,142 @@
+import numpy as np
+import pytest
+import scipy.special
+from support import SHARED, answer, needs_shared, scripted, table
+
+import eqsmith
+
+
+def search(data, samples=12, **options):
+    return eqsmith.discover(data, "y", model=None, max_samples=samples, **options)
+
+
+def knowing(data, samples=12, **knowledge):
+    return search(data, samples, knowledge=eqsmith.Knowledge(**knowledge))
+
+
+@pytest.mark.parametrize("rows", [10, 300])
+def test_pure_noise_has_no_relation(rows):
+    run = search(table(lambda x, z: 5 + 0 * x, rows=rows, noise=0.3))
+    assert run.verdict.kind == "no-relation" and run.best.size == 1
+
+
+def test_a_constant_target_gives_that_constant():
+    run = search(table(lambda x: 2.75 + 0 * x))
+    assert (str(run.best), run.verdict.kind) == ("2.75", "exact")
+
+
+def test_a_target_over_ten_decades_is_fitted_across_them():
+    data = table(lambda x: 3 * np.exp(7 * x), noise=0.01)
+    run = search(data)
+    assert run.verdict.kind == "fits-noise" and np.allclose(
+        run.best.predict(data), 3 * np.exp(7 * data["x"]), rtol=0.01
+    )
+
+
+def test_absolute_error_is_recognised():
+    data = table(lambda x: 2 * x**3)
+    data["y"] = data["y"] + np.random.default_rng(1).standard_normal(120)
+    run = search(data)
+    assert run.best.sympy().as_coeff_Mul()[0] == pytest.approx(2, rel=0.01) and run.best.size == 5
+
+
+def test_gross_outliers_are_listed_and_change_nothing():
+    data = table(lambda x, z: 2.6 * x**2 / z, noise=0.01)
+    data["y"][[7, 50, 99]] *= [10, 0.1, 3]
+    run = search(data, 16)
+    assert run.outliers == [7, 50, 99] and run.best.form == "c0*x**2/z"
+
+
+def test_misfit_is_called_structure():
+    assert (
+        knowing(table(lambda x: np.sin(3 * x) + x), max_size=3).verdict.kind == "leaves-structure"
+    )
+
+
+def test_sigma_sets_the_weights():
+    data = table(lambda x: 1.7 * x)
+    sigma = np.where(np.arange(120) % 2, 0.001, 1.0)
+    run = search(
+        data | {"y": data["y"] + sigma * np.random.default_rng(2).standard_normal(120), "s": sigma},
+        sigma="s",
+    )
+    assert (
+        run.best.constants == {"c0": pytest.approx(1.7, abs=3e-4)}
+        and run.verdict.kind == "fits-noise"
+    )
+
+
+def test_cautions():
+    t = np.linspace(1, 3, 100)
+    assert "cannot be identified" in search({"t": t, "u": t**2, "y": 2 * t**3}).verdict.cautions[0]
+    assert "pole" in search(table(lambda x: 1 / (x - 2))).verdict.cautions[0]
+    loose = knowing(table(lambda x, z: 3.3 * x, noise=0.05), template="a*z + f(x)")
+    assert any("do not determine a" in caution for caution in loose.verdict.cautions)
+
+
+def test_suggest_settles_rivals():
+    def law(x):
+        return 4.3 * x / (1.4 + x)
+
+    run = search(table(law, rows=25, noise=0.02, low=0.1, high=1.2))
+    assert run.rivals
+    points = run.suggest(6, {"x": (0.1, 30)})
+    assert len(points) == 6 and 10 < points["x"].max() <= 30
+    x = np.repeat(points["x"].to_numpy(), 2)
+    later = run.extend(
+        {"x": x, "y": law(x) * (1 + 0.02 * np.random.default_rng(0).standard_normal(12))}
+    )
+    assert len(later.problem) == 37 and later.best.predict({"x": [20.0]}) == pytest.approx(
+        law(20), rel=0.03
+    )
+
+
+def test_a_template_and_its_bounds():
+    data = table(lambda x, T: 2.2 * x + 3.1 * np.exp(-1.3 * T))
+    run = knowing(data, 40, template="a*x + f(T)")
+    assert run.verdict.kind == "exact" and run.best.constants["a"] == pytest.approx(2.2)
+    assert knowing(data, 4, template="a*x + f(T)", bounds={"a": (0, 2)}).best.constants["a"] <= 2
+
+
+def test_solvers_and_model_obey_alike():
+    data = table(lambda x, z: np.sin(x) + 2)
+    knowledge = eqsmith.Knowledge(
+        context="It saturates.",
+        functions=["exp"],
+        max_size=12,
+        required=["z"],
+        predicate=lambda e: e.predict({"x": 9, "z": 1}) > 0,
+    )
+    run = eqsmith.discover(
+        data, "y", model=scripted(answer("sin(x) + c0*z")), knowledge=knowledge, max_samples=4
+    )
+    assert (
+        run.usage.failures == {"not-allowed": 4}
+        and "It saturates." in run.trace.calls[0].prompt[1]["content"]
+    )
+    for equation in map(run.equation, run.tried.index):
+        assert equation.size <= 12 and "z" in equation.form and "sin" not in equation.form
+        assert equation.predict({"x": 9, "z": 1}) > 0
+
+
+def test_guesses_and_functions_of_ones_own():
+    run = knowing(
+        table(lambda x: 1.3 * scipy.special.j1(2.4 * x)), extra_functions=[scipy.special.j1]
+    )
+    assert "j1(" in str(run.best) and run.verdict.kind == "exact"
+    run = knowing(table(lambda x, z: np.cos(x * z + x**3)), 4, guesses=["k*cos(x*z + x**3)"])
+    assert run.lineage()["proposer"].iloc[0] == "user"
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    "name, target, forms",
+    [
+        ("kepler", "P", ["c0*a**(3/2)"]),
+        ("hubble", "v", ["c0*D"]),
+        ("leavitt", "M", ["c0*logP + c1"]),
+    ],
+)
+def test_the_classical_law_is_the_answer_or_stands_beside_it(name, target, forms):
+    run = eqsmith.discover(SHARED / "measured" / f"{name}.csv", target, model=None)
+    assert (run.simpler or run.best).form in forms
