@@ -18,22 +18,30 @@ def _any_of(texts: Sequence[str]) -> str:
 
 
 def reply_grammar(
-    problem: Problem, functions: Sequence[str], tools: Sequence[Tool], answer: bool
+    problem: Problem,
+    functions: Sequence[str],
+    tools: Sequence[Tool],
+    answer: bool,
+    loose: bool = False,
 ) -> str:
-    """An answer, if one is allowed, or a call of one of `tools`."""
+    """An answer, if one is allowed, or a call of one of `tools`.
+
+    A `loose` answer follows a few words, and names its constants freely.
+    """
     unary = [name for name in functions if FUNCTIONS[name].arity == 1]
-    actions = ['"<answer>" sum0 "</answer>"'] * answer
-    actions += [f'"<tool>{tool.name}(" {_arguments(tool)} ")</tool>"' for tool in tools]
     target = quoted(problem.target)
+    lead, left = ("[^<\\n]{0,60}", f"{_any_of([f'{target} = '])}?") if loose else ("", "")
+    actions = [f'{lead} "<answer>" {left} sum0 "</answer>"'] * answer
+    actions += [f'"<tool>{tool.name}(" {_arguments(tool)} ")</tool>"' for tool in tools]
     rules = [
         f"root ::= {' | '.join(actions)}",
         f"column ::= {_any_of([quoted(name) for name in problem.inputs])}",
         f"left ::= {_any_of([target, f'log({target})', f'1/{target}', f'{target}**2'])}",
         'number ::= [0-9]{1,3} ("." [0-9]{1,3})?',
-        'leaf ::= column | "c" [0-9] | number | "pi"',
+        'leaf ::= column | "c" [0-9] | number | "pi"' + " | [A-Za-zα-ω] [A-Za-z0-9_]{0,3}" * loose,
     ]
     for depth in range(DEPTH + 1):
-        opening = _any_of(["(", *(f"{name}(" for name in unary)])
+        opening = _any_of(["(", *(f"{name}(" for name in (*unary, *["ln", "log2"] * loose))])
         nested = f' | {opening} sum{depth + 1} ")"' * (depth < DEPTH)
         rules += [
             f'sum{depth} ::= "-"? product{depth} (" "? [+-] " "? product{depth}){{0,3}}',

@@ -104,8 +104,19 @@ def read_equation(reply: str, inputs: Sequence[str], target: str, strict: bool =
             for leaf in t.constants(node):
                 if not re.fullmatch(r"(c_?|params)\d+", leaf.name):
                     raise ExpressionError(f"{leaf.name} is not a variable.", "unknown-variable")
-        return node
+        return t.transform(node, lambda part: _unglued(part, inputs))
     raise failure
+
+
+def _unglued(node: Node, inputs: Sequence[str]) -> Node:
+    """kT is a constant times the column T."""
+    glued = (
+        node.op == "constant"
+        and len(node.name) == 2
+        and node.name[1].isupper()
+        and node.name[1] in inputs
+    )
+    return t.multiply(t.constant(name=f"{node.name}_"), t.column(node.name[1])) if glued else node
 
 
 def _euler(node: Node) -> Node:

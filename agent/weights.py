@@ -83,7 +83,7 @@ def _tensors(folder: Path) -> Iterator[tuple[str, Array]]:
 
 
 def convert(folder: Path, out: Path) -> None:
-    """Write a Llama-architecture model with a byte-level BPE tokenizer as Q8_0."""
+    """Write a Llama-architecture model with a byte-level BPE tokenizer as GGUF."""
     import gguf
 
     try:
@@ -125,6 +125,8 @@ def convert(folder: Path, out: Path) -> None:
         template.read_text("utf-8") if template.exists() else chat.get("chat_template", "chatml")
     )
     _add_vocabulary(writer, config, tokenizer)
+    # Four bits nearly double the speed on a CPU, but the smallest models cannot spare the rest.
+    bulk = "Q4_0" if config["hidden_size"] >= 2048 else "Q8_0"
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     for name, values in _tensors(folder):
         if count := {"q_proj": heads, "k_proj": groups}.get(name.split(".")[-2]):
@@ -133,7 +135,9 @@ def convert(folder: Path, out: Path) -> None:
                 values.reshape(count, 2, -1, *values.shape[1:]).swapaxes(1, 2).reshape(values.shape)
             )
         kind = gguf.GGMLQuantizationType[
-            "Q8_0" if values.ndim == 2 and values.shape[1] % 32 == 0 else "F32"
+            ("Q8_0" if "embed" in name else bulk)
+            if values.ndim == 2 and values.shape[1] % 32 == 0
+            else "F32"
         ]
         if own_name := names.get_name(name, try_suffixes=(".weight", ".bias")):
             writer.add_tensor(own_name, gguf.quantize(values, kind), raw_dtype=kind)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import gc
 import inspect
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec
 
 from eqsmith.equations.errors import EqsmithError, not_among
@@ -20,6 +22,18 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 Folder = str | os.PathLike[str]
 FIT_EFFORT = 24  # batches of starts, unless the fit is exact sooner
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Importing makes no garbage, and looking for some takes a third of its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def prepare(
@@ -62,8 +76,9 @@ def prepare(
     callbacks: LangChain callback handlers.
     """
     started = time.monotonic()
-    from eqsmith.session import Options, Session
-    from eqsmith.tables import read_problem
+    with _without_collection():
+        from eqsmith.session import Options, Session
+        from eqsmith.tables import read_problem
 
     options = Options(
         model, method, list(tools), knowledge, settings, time_limit, max_samples, seed

@@ -17,7 +17,7 @@ from eqsmith.equations.kernel import Array
 from eqsmith.equations.problem import Problem
 from eqsmith.equations.program import Program, Rows, evaluate
 from eqsmith.equations.tree import Node
-from eqsmith.equations.uncertainty import covariance
+from eqsmith.equations.uncertainty import standard_errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +40,13 @@ class Equation:
         if fitted_on is None:
             return cls(node, problem.target, problem.inputs, column_units=problem.units)
         program = Program(node, problem.inputs)
-        spread = covariance(program, fitted_on)
+        errors = standard_errors(program, fitted_on)
         names = [leaf.name for leaf in program.leaves]
         with np.errstate(all="ignore"):
-            errors = np.sqrt(np.diag(spread))
             # Correlated constants need more digits than their own errors suggest.
             sample = fitted_on.take(slice(None, None, 1 + len(fitted_on) // 2000))
             effect = np.nan_to_num(program.sweep(sample.X)[1][: len(names)] * sample.w)
-            allowed = np.sqrt(sample.loss(node) / np.mean(effect**2, axis=1))
+            allowed = np.sqrt(sample.loss(node) * len(sample)) / np.hypot.reduce(effect, axis=1)
             needed = np.log10(np.abs(program.start) / np.fmin(errors, 0.3 * allowed))
         digits = np.clip(np.nan_to_num(needed, nan=6) + 2, 2, 12).astype(int)
         return cls(

@@ -107,6 +107,8 @@ class _Reader:
         name = _ALIASES.get(name, name)
         if name in ("pow", "power") and len(args) == 2:
             return t.power(*args)
+        if name == "log2":
+            return t.divide(self.call("log", args), t.number(math.log(2)))
         if name in _RECIPROCALS:
             return t.power(self.call(_RECIPROCALS[name], args), -1)
         if name in FUNCTIONS:

@@ -18,11 +18,14 @@ from eqsmith.equations.program import Rows
 from eqsmith.equations.tree import Node
 
 WORKING_ROWS = 2000  # a search looks at no more; the final fit takes all
-SEARCH_ROWS = 128
+SEARCH_ROWS, WIDE_ROWS = 128, 400
 HOLDOUT = 0.25
 MOST_EVIDENCE = 500  # rows' worth: past it, any slight misfit would buy another term
 EXACT_EVIDENCE = 40  # rounding errors are not Gaussian, so they count for less
 EXACT_BONUS = 1e5
+# Misfit is not noise, and there is always more of it to chase. So past a size that people read,
+# each further node must cut the squared error by a fixed share.
+READABLE_SIZE, UNREADABLE = 36, 0.06
 FEW_ROWS = 40  # below it, a long form can be exact by accident
 
 
@@ -37,6 +40,7 @@ class Assessment(NamedTuple):
 def description_length(node: Node, loss: float, evidence: float, fitted_on: int | None) -> float:
     """Nats for the equation and its residuals. In-sample errors pay for their optimism."""
     length = t.description_length(node) + evidence / 2 * math.log(loss + 1e-300)
+    length += evidence / 2 * UNREADABLE * max(node.size - READABLE_SIZE, 0)
     # Beside a fitted term, a round offset is a coincidence of units, and so in truth fitted too.
     offset = bool(node.linear) and node.op == "+" and node.args[0].op == "number"
     length += CONSTANT_COST - node.args[0].cost + 0.1 if offset else 0
@@ -50,6 +54,13 @@ def description_length(node: Node, loss: float, evidence: float, fitted_on: int 
     return (
         length + (evidence * math.log(fitted_on / spare) - absorbed * math.log(loss + 1e-300)) / 2
     )
+
+
+def poles(node: Node, rows: Rows) -> list[Node]:
+    """The denominators that pass through zero inside the data."""
+    below = [n.args[0] for _, n in t.walk(node) if n.op == "^" and n.args[1].value < 0]
+    below += [t.call("cos", n.args[0]) for _, n in t.walk(node) if n.op == "tan"]
+    return [part for part in below if (v := rows.values(part)).min() <= 0 <= v.max()]
 
 
 class Judge:
@@ -69,13 +80,16 @@ class Judge:
         self.precision = Precision(self.working)
         count = len(self.working)
         self.held_out = int(HOLDOUT * count) if count >= split_from else 0
+        # A fitted pole can sit beside one stray row and absorb it, and ruin predictions nearby.
+        self.pole_cost = 0.0 if plain else 0.04 * min(count, MOST_EVIDENCE)
         self.fixed_floor = plain or problem.sigma is not None
         self._spread = self.held_out + spread_rows(self.working.X[:, self.held_out :], SEARCH_ROWS)
         self.first_noise = noises.first_guess(self.working.y[self._spread])
         self.set_noise(Noise(None) if self.fixed_floor else self.first_noise)
 
-    def set_noise(self, noise: Noise) -> None:
-        self.noise = noise
+    def set_noise(self, noise: Noise, wide: bool = False) -> None:
+        """A `wide` search looks at more rows, and typical ones, as rough data need."""
+        self.noise, self.wide = noise, wide
         everything = np.setdiff1d(np.arange(len(self.working)), noise.outliers)
         weights = self.working.w * noise.weights(self.working.y)
         kept = self.working.y[everything] * weights[everything]
@@ -83,7 +97,8 @@ class Judge:
             self.working.y, weights / (math.hypot(*kept) or 1) * len(kept) ** 0.5
         )
         self._all = everything
-        self._search = np.setdiff1d(self._spread, noise.outliers)
+        typical = everything[everything >= self.held_out][:WIDE_ROWS]
+        self._search = typical if wide else np.setdiff1d(self._spread, noise.outliers)
         self.search = self.weighted.take(self._search)
         self.fitting = self.weighted.take(everything[everything >= self.held_out])
         self.scoring = self.weighted.take(everything[everything < (self.held_out or math.inf)])
@@ -135,6 +150,8 @@ class Judge:
             return Assessment(node, math.inf, math.inf, math.inf, False)
         fitted_on = None if self.held_out else len(rows)
         score = description_length(node, max(loss, 1e-26), self.evidence, fitted_on)
+        if self.pole_cost:
+            score += self.pole_cost * sum(bool(part.free) for part in poles(node, self.search))
         return Assessment(node, loss, nmse, score, False)
 
     def structure(self, node: Node) -> tuple[float, float]:
@@ -157,8 +174,13 @@ class Judge:
                 node, math.exp(2 * min(per_row, 300)), self.evidence, len(rows)
             )
 
-        options = [*leaders, *(noises.robust_fit(node, rows, self.noise) for node in leaders)]
-        node = min(options, key=lambda node: length(node, floors[:2]))
+        absolute = [polish(node, rows, 10, 1e-4).node for node in leaders]
+        options = [
+            *leaders,
+            *absolute,
+            *(noises.robust_fit(node, rows, self.noise) for node in leaders),
+        ]
+        node = min(options, key=lambda node: length(node, floors[:3]))
         predicted = rows.values(node)
         weights = rows.w * self.noise.weights(predicted)
         residuals = (rows.y - predicted) * weights

@@ -8,8 +8,8 @@ from eqsmith.equations.program import Program, Rows
 _CHUNK = 20_000
 
 
-def covariance(program: Program, rows: Rows) -> Array:
-    """Scaled by the residuals' variance. A direction that the data leave open gets a huge one."""
+def standard_errors(program: Program, rows: Rows) -> Array:
+    """Scaled by the residuals. A constant that the data leave open gets a huge one."""
     count = len(program.leaves)
     triangle, squares = np.zeros((count, count)), 0.0
     with np.errstate(all="ignore"):
@@ -19,7 +19,7 @@ def covariance(program: Program, rows: Rows) -> Array:
             jacobian = np.nan_to_num(slopes[:count] * part.w, posinf=0, neginf=0)
             triangle = np.linalg.qr(np.vstack([triangle, jacobian.T]), mode="r")
             squares += float(np.sum(((part.y - values[-1]) * part.w) ** 2))
-        lengths = np.hypot.reduce(triangle, axis=0, initial=0.0) + 1e-150
+        lengths = np.hypot.reduce(triangle, axis=0, initial=0.0) + 1e-300
         _, sizes, directions = np.linalg.svd(np.nan_to_num(triangle / lengths))
-        root = directions.T / np.maximum(sizes, 1e-15) / lengths[:, None]
-        return root @ root.T * (squares / (len(rows) - count) if len(rows) > count else np.inf)
+        spread = np.linalg.norm(directions.T / np.maximum(sizes, 1e-15), axis=1) / lengths
+        return spread * np.sqrt(squares / (len(rows) - count) if len(rows) > count else np.inf)

@@ -8,11 +8,10 @@ from typing import Literal
 import numpy as np
 
 from eqsmith.equations import noise
-from eqsmith.equations import tree as t
 from eqsmith.equations.equation import Equation
 from eqsmith.equations.printing import infix
 from eqsmith.equations.program import Rows
-from eqsmith.equations.scoring import Judge
+from eqsmith.equations.scoring import Judge, poles
 from eqsmith.equations.tree import Node
 
 Kind = Literal["exact", "fits-noise", "leaves-structure", "no-relation"]
@@ -59,13 +58,6 @@ def tied_inputs(rows: Rows) -> list[str]:
         ):
             tied.append(name)
     return tied
-
-
-def poles(node: Node, rows: Rows) -> list[Node]:
-    """The denominators that pass through zero inside the data."""
-    below = [n.args[0] for _, n in t.walk(node) if n.op == "^" and n.args[1].value < 0]
-    below += [t.call("cos", n.args[0]) for _, n in t.walk(node) if n.op == "tan"]
-    return [part for part in below if (v := rows.values(part)).min() <= 0 <= v.max()]
 
 
 def judge_equation(

@@ -77,16 +77,13 @@ def propose(state: State, search: Search) -> State:
         return {}
     turn = state["turn"]
     if not turn:
-        prompted = search.compact and bool(search.tools)
-        for index, (ids, operator) in enumerate(
-            zip(state["parents"], state["operators"], strict=True)
-        ):
-            must_call = prompted and (state["samples"] + index) % 4 == 3
-            search.drafts.append(
-                Draft(
-                    prompting.opening(search, _parents(search, ids), operator, must_call), must_call
-                )
-            )
+        samples = enumerate(
+            zip(state["parents"], state["operators"], strict=True), state["samples"]
+        )
+        search.drafts = [
+            prompting.first_draft(search, _parents(search, ids), operator, serial)
+            for serial, (ids, operator) in samples
+        ]
     waiting = {index: draft for index, draft in enumerate(search.drafts) if not draft.done}
     requests = [
         prompting.request(

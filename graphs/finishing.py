@@ -80,12 +80,10 @@ def stop_reason(state: State, search: Search) -> str | None:
         return "max-samples"
     if chat and (chat.spent or search.usage.calls >= (search.settings.max_calls or math.inf)):
         return "model-budget"
-    if (
-        scheduled
-        and state["round"]
-        and not (chat and search.budget_given)
-        and solving.converged(search)
-    ):
+    # A model gets the samples that the user named, or else a few generations since the last gain.
+    quiet = state["round"] - search.progress.improved_in
+    model_done = not chat or (not search.counted_budget and quiet >= (1 if chat.model.small else 4))
+    if scheduled and state["round"] and model_done and solving.converged(search):
         return "converged"
     return None
 

@@ -115,11 +115,8 @@ def opening(search: Search, parents: list[Candidate], operator: str, must_call: 
     method, archive = search.method, search.archive
     if "profile" not in search.cache:
         search.cache["profile"] = data_profile(search)
-    profile = search.cache["profile"]
     if search.compact:
         from_scratch = method.solvers and operator == "regenerate"
-        # A small model would copy the numbers it sees, rather than recall what it knows.
-        profile = "" if from_scratch and search.problem.descriptions else profile
         parents = [p for p in parents[:2] if p.node.size <= COMPACT_SIZE and not from_scratch]
     left = [f"{search.max_samples - search.usage.samples} samples"] * (
         search.max_samples < math.inf
@@ -134,7 +131,7 @@ def opening(search: Search, parents: list[Candidate], operator: str, must_call: 
         tools=list(search.tools.values()),
         own_tools=search.own_tools,
         turns=TURNS - 1,
-        profile=profile,
+        profile=search.cache["profile"],
         insights=search.memory.insights,
         front=[shown(search, candidate) for candidate in archive.front()[-8:]] if playbook else [],
         tried=search.progress.tried if playbook else [],
@@ -147,11 +144,31 @@ def opening(search: Search, parents: list[Candidate], operator: str, must_call: 
     )
 
 
+def first_draft(search: Search, parents: list[Candidate], operator: str, serial: int) -> Draft:
+    """One in four of a small model's samples is asked to call a tool: it seldom would unasked."""
+    must_call = search.compact and bool(search.tools) and serial % 4 == 3
+    problem = search.problem
+    if (
+        not search.compact
+        or operator != "regenerate"
+        or not search.informed
+        or (must_call and search.own_tools)
+    ):
+        return Draft(opening(search, parents, operator, must_call), must_call)
+    if must_call and serial > 3:
+        return Draft(opening(search, parents, operator, True), True)
+    quantities = [
+        f"{shortened(problem.descriptions.get(name, ''), 300)} {quoted(name)}".strip()
+        for name in problem.columns
+    ]
+    return Draft(render("recall", **problem_values(search), quantities=quantities), recalling=True)
+
+
 def reply_rules(search: Search, draft: Draft, turn: int) -> str | None:
-    """A small model seldom calls a tool of its own accord, and seldom stops once it has."""
+    """A small model gets one tool call a sample: it seldom stops once it has begun."""
     if not search.compact:
         return None
-    tools = [] if turn else list(search.tools.values())
+    tools = [] if turn or draft.recalling else list(search.tools.values())
     if draft.must_call and not turn:
         used = (
             {use.name for use in search.trace.filter("call_tool").tools}
@@ -161,7 +178,7 @@ def reply_rules(search: Search, draft: Draft, turn: int) -> str | None:
         tools = [tool for tool in search.own_tools if tool.name not in used] or tools
     functions = search.judge.constraints.functions
     return grammar.reply_grammar(
-        search.problem, functions, tools, answer=bool(turn) or not draft.must_call
+        search.problem, functions, tools, bool(turn) or not draft.must_call, draft.recalling
     )
 
 

@@ -21,9 +21,10 @@ from eqsmith.agent.replies import ToolCall
 from eqsmith.agent.settings import Knowledge, Settings
 from eqsmith.equations import tree as t
 from eqsmith.equations.noise import Noise
+from eqsmith.equations.numbers import CONSTANT_COST
 from eqsmith.equations.printing import identifiers
 from eqsmith.equations.problem import Problem
-from eqsmith.equations.scoring import Assessment, Judge
+from eqsmith.equations.scoring import Judge
 from eqsmith.equations.tree import Node
 from eqsmith.graphs.methods import Method
 from eqsmith.graphs.trace import Record, Trace
@@ -35,6 +36,10 @@ from eqsmith.tools.solvers.effort import Effort
 from eqsmith.tools.solvers.workshop import Workshop
 
 TURNS = 4  # a sample's replies: up to three tool calls, then its answer
+RECALL_CREDIT, MOST_RECALLED = (
+    0.6,
+    15.0,
+)  # the share of its structure's cost that is waived, and of how much
 visiting: contextvars.ContextVar[Record] = contextvars.ContextVar("visiting")
 
 
@@ -66,6 +71,7 @@ class Draft:
 
     messages: Messages
     must_call: bool = False
+    recalling: bool = False  # asked only what it knows of the subject
     reply: str | None = None
     calls: list[ToolCall] = field(default_factory=list)
     found: list[Candidate] = field(default_factory=list)  # by the tools that it called
@@ -81,6 +87,7 @@ class Progress:
     stagnant: bool = False
     best_score: float = math.inf
     improved_at: float = 0.0  # the solvers' work when the best last improved
+    improved_in: int = 0  # and the round
     noise_checked: int = -1  # the best candidate when the noise was last estimated
     noise_changes: int = 0
     tried: list[str] = field(default_factory=list)
@@ -104,8 +111,10 @@ class Search:
             settings.max_calls if model else None,
             settings.max_tokens if model else None,
         )
-        self.budget_given = any(limits) or clock.limit < math.inf
-        self.max_samples = max_samples or (math.inf if self.budget_given else method.samples)
+        self.counted_budget = any(limits)
+        self.max_samples = max_samples or (
+            math.inf if any(limits) or clock.limit < math.inf else method.samples
+        )
         constraints = knowledge.constraints(problem)
         self.judge = Judge(
             problem, constraints, seed, 400 if method.solvers else 20, plain=not method.solvers
@@ -122,6 +131,7 @@ class Search:
         self.watchers: list[
             Callable[[Any], None]
         ] = []  # given each Record, and each Call as it returns
+        self.informed = method.solvers and bool(problem.descriptions or knowledge.context)
         self.cache: dict[Any, Any] = {}
         self.outcome: Any = None
         self.new_generation()
@@ -181,23 +191,34 @@ class Search:
             node = constraints.shaped(t.anonymous(node, constraints.kept_names))
         if not constraints.may_grow(node):
             return "too-large" if node.size > constraints.max_size else "not-allowed"
-        twin = self.archive.by_form.get(node.key)
         with np.errstate(all="ignore"):
-            if twin and effort and twin.node.free == twin.node.linear:  # its fit cannot differ
-                judged = Assessment(twin.node, twin.loss, twin.nmse, twin.score, twin.exact)
-            else:
-                judged = self.judge.assess(node, self.rng("fit", len(self.archive)), effort)
+            judged = self.judge.assess(node, self.rng("fit", len(self.archive)), effort)
         if judged.loss == math.inf:
             return "undefined"
         if objection := constraints.objection(judged.node):
             return objection
+        if self.is_recalled(proposal):
+            structure = judged.node.cost - CONSTANT_COST * judged.node.free
+            judged = judged._replace(
+                score=judged.score - RECALL_CREDIT * min(structure, MOST_RECALLED)
+            )
         candidate = Candidate(len(self.archive), *judged, round, self.usage.samples, *proposal[1:])
         self.archive.append(candidate)
         return candidate
 
+    def is_recalled(self, origin: Proposal | Candidate) -> bool:
+        """Whether a form came from knowing the subject, with at most constants added or parts pruned.
+
+        Such a form was not picked from thousands for its fit, so its structure costs less.
+        """
+        if origin.step in ("mining", "reweigh", "simplify") and origin.parents:
+            return self.is_recalled(self.archive[origin.parents[0]])
+        return origin.step == "guess" or (origin.step == "regenerate" and self.informed)
+
     def snapshot(self) -> dict[str, Any]:
         return {
             "elapsed": self.clock.elapsed, "since": self.archive.since, "noise": vars(self.judge.noise),
+            "wide": self.judge.wide,
             "population": self.population.snapshot(), "policy": self.policy.weights,
             "memory": vars(self.memory), "progress": vars(self.progress), "usage": vars(self.usage),
             "workshop": self.workshop.snapshot(),
@@ -207,7 +228,9 @@ class Search:
         self, saved: dict[str, Any], candidates: list[Candidate], records: list[Record]
     ) -> None:
         self.clock.started -= saved["elapsed"]
-        self.judge.set_noise(Noise(saved["noise"]["floor"], tuple(saved["noise"]["outliers"])))
+        self.judge.set_noise(
+            Noise(saved["noise"]["floor"], tuple(saved["noise"]["outliers"])), saved["wide"]
+        )
         self.archive.candidates, self.trace.records = candidates, records
         self.archive.restart(saved["since"])
         self.population.restore(saved["population"])

@@ -18,6 +18,7 @@ from eqsmith.tools.solvers.mining import mine
 from eqsmith.tools.solvers.pool import Entry
 
 MOST_NOISE_CHANGES = 6
+ROUGH_LOSS, ROUGH_WORK = 1e-5, 5000  # a fit no closer after this much work is not about to be exact
 
 
 def _proposal(entry: Entry) -> Proposal:
@@ -31,7 +32,7 @@ def solve(state: State, search: Search) -> State:
     if converged(search):
         return {}
     # A generation with a model takes long anyway, and the solvers should not be starved by it.
-    first, most = (2500, 10_000) if search.chat else (200, 2000)
+    first, most = (4000, 10_000) if search.chat else (200, 2000)
     started = time.perf_counter()
     done, entries = schedule.work(
         search.workshop, min(first * 2 ** min(state["round"] - 1, 8), most), search.seed
@@ -49,7 +50,8 @@ def admit_all(search: Search, proposals: Sequence[Proposal], round: int) -> list
     admitted = []
     for proposal in proposals:
         twin, rows = search.archive.by_form.get(proposal.node.key), search.judge.search
-        if not twin or rows.loss(proposal.node) < 0.5 * rows.loss(twin.node):
+        recalled = twin and search.is_recalled(proposal) and not search.is_recalled(twin)
+        if not twin or recalled or rows.loss(proposal.node) < 0.5 * rows.loss(twin.node):
             admitted.append(search.admit(proposal, round, effort=0))
     return [outcome for outcome in admitted if isinstance(outcome, Candidate)]
 
@@ -74,6 +76,12 @@ def review(search: Search, round: int) -> None:
         return
     if best.score < progress.best_score - 1:
         progress.best_score, progress.improved_at = best.score, search.workshop.effort.spent
+        progress.improved_in = round
+    rough = not best.exact and best.loss > ROUGH_LOSS and search.workshop.effort.spent > ROUGH_WORK
+    if rough and not judge.wide and len(judge.fitting) > len(judge.search):
+        judge.set_noise(judge.noise, wide=True)
+        with contextlib.suppress(OutOfTime), np.errstate(all="ignore"):
+            search.workshop.refresh()
     if (
         best.exact
         or best.id == progress.noise_checked
@@ -91,7 +99,7 @@ def review(search: Search, round: int) -> None:
         noise, robust = judge.likeliest_noise([c.node for c in leaders.values()])
     if noise == judge.noise:
         return
-    judge.set_noise(noise)
+    judge.set_noise(noise, judge.wide)
     progress.noise_changes += 1
     kept = list({c.id: c for c in (*archive.leaders, *front)}.values())
     archive.restart(len(archive))
@@ -102,6 +110,7 @@ def review(search: Search, round: int) -> None:
         for island in range(search.method.islands if isinstance(new, Candidate) else 0):
             search.population.add(new, island)  # type: ignore[arg-type]
     with contextlib.suppress(OutOfTime), np.errstate(all="ignore"):
+        search.workshop.step = 0
         search.workshop.refresh()
     progress.best_score = archive.best.score if archive.best else math.inf
     progress.improved_at = search.workshop.effort.spent
@@ -130,4 +139,4 @@ def _patience(search: Search, best: Candidate) -> float:
         return min(units, 40_000) if units > 250 else 0
     if verdict.leaves_structure(best.node, search.judge):
         return math.inf if search.clock.limit < math.inf else 25_000
-    return min(max(250 * growth, 1500 if best.loss < 0.05 else 6000), 16_000)
+    return min(max(250 * growth, 1500 if best.loss < 0.05 else 6000), 25_000)

@@ -46,6 +46,10 @@ class Pool:
         self.tried[mark] = promise
         return True
 
+    def is_contender(self, cost: float, loss: float) -> bool:
+        rivals = self.tiers.get(int(cost / TIER_WIDTH), [])
+        return loss < (3 * rivals[5].loss if len(rivals) > 5 else math.inf)
+
     def add(self, entry: Entry) -> None:
         if not entry.loss < math.inf:
             return
@@ -78,7 +82,7 @@ class Pool:
                 front.append(entry)
         return front
 
-    def next_to_edit(self, most_cost: float) -> Entry | None:
+    def next_to_edit(self, most_cost: float, focus: float) -> Entry | None:
         """Share the work among the tiers, but follow a new leader at once."""
         options, record = [], math.inf
         for level in sorted(self.tiers):
@@ -88,7 +92,9 @@ class Pool:
             earlier, record = record, min(record, tier[0].loss)
             entry = min(tier, key=lambda member: member.visits)
             priority = (
-                math.log(2 + self.spent[level]) + 1.5 * entry.visits + max(level - 9, 0) * 0.2
+                math.log(2 + self.spent[level])
+                + 1.5 * entry.visits
+                + 0.2 * max(level - focus / TIER_WIDTH, 0.5 * (focus / TIER_WIDTH - level - 5), 0)
             )
             priority += 0.15 * math.log((entry.loss + 1e-30) / (record + 1e-30))
             if entry is tier[0] and not entry.visits and entry.loss < 0.7 * earlier:

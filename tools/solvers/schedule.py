@@ -130,7 +130,7 @@ def run_task(shop: Workshop, seed: int) -> str:
     rng = np.random.default_rng([seed, step])
     task = next(itertools.islice(tasks(shop), step, None))
     if task is None:
-        shop.local_search(min(300 + 10 * step, 900), rng)
+        shop.local_search(min(300 + 10 * step, 900) * (1 + shop.judge.wide), rng)
         _narrow_columns(shop, step)
         return "local_search"
     solver, left, level = task

@@ -12,7 +12,7 @@ from eqsmith.equations.numbers import PLAIN_COST, near
 from eqsmith.equations.program import Program, Rows
 from eqsmith.equations.scoring import EXACT_EVIDENCE, Judge, description_length
 from eqsmith.equations.tree import Node
-from eqsmith.equations.uncertainty import covariance
+from eqsmith.equations.uncertainty import standard_errors
 from eqsmith.tools.solvers.effort import Effort
 from eqsmith.tools.solvers.inversion import expanded
 
@@ -41,7 +41,7 @@ def rounded_exponents(node: Node, tolerance: float) -> Node:
 def _snaps(node: Node, rows: Rows, exact: bool) -> Iterator[Node]:
     """Constants replaced by the notable numbers, or by one another, within their errors."""
     program = Program(node, rows.names)
-    errors = np.sqrt(np.diag(covariance(program, rows)))[program.slots]
+    errors = standard_errors(program, rows)[program.slots]
     leaves = [(path, leaf) for path, leaf in t.walk(node) if leaf.op == "constant"]
     open_ = []
     for (path, leaf), error in zip(leaves, errors.tolist(), strict=True):

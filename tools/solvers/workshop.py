@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.scoring import Judge, description_length
+from eqsmith.equations.scoring import Judge, description_length, poles
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers import groups
 from eqsmith.tools.solvers.edits import Editor
@@ -72,7 +72,7 @@ class Workshop:
 
     def refresh(self) -> None:
         """Refit everything, after the judge's weights have changed."""
-        entries, self.pool, self.exact, self.step = self.pool.entries(), Pool(), None, 0
+        entries, self.pool, self.exact = self.pool.entries(), Pool(), None
         self._cache.clear()
         for entry in entries:
             self.offer(entry.node, entry.origin, entry.source)
@@ -191,14 +191,11 @@ class Workshop:
             found = self.effort.fit(node, rows, rng or np.random.default_rng(0), 1)
         else:
             found = self.effort.polish(node, rows, 12, 1e-3)
-            rivals = self.pool.tiers.get(int(node.cost / 4), ())
-            if (
-                found.loss < math.inf
-                and node.free > node.linear
-                and (len(rivals) < 6 or found.loss < 3 * rivals[5].loss)
-            ):
+            if node.free > node.linear and self.pool.is_contender(node.cost, found.loss):
                 found = self.effort.polish(found.node, rows, 40, 1e-4)
         entry = Entry(*found, origin, source)
+        if self.judge.wide and self.pool.is_contender(node.cost, found.loss):
+            entry.loss *= 1 + 0.1 * sum(bool(part.free) for part in poles(found.node, rows))
         self.pool.add(entry)
         if found.loss < 1e-7:
             self._check_exact(entry)
@@ -263,8 +260,10 @@ class Workshop:
         stop, exact = self.effort.spent + units, self.exact
         while self.effort.spent < stop and self.exact is exact:
             best = self.best()
+            reach = best.node.cost if best else math.inf
+            # On rough data the answer may be long, and the tiers around it deserve the work.
             entry = self.pool.next_to_edit(
-                best.node.cost + (4 if exact else 16) if best else math.inf
+                reach + (4 if exact else 16), reach if self.judge.wide else 36
             )
             if entry is None:
                 return
