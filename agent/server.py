@@ -44,9 +44,15 @@ class Server:
             trust_env=not local, event_hooks=hooks, follow_redirects=False
         )
         self._chat = _KeepsReasoning(
-            base_url=address, api_key=SecretStr(key or "none"), model=name or "default", max_retries=0,
-            http_client=self._http, openai_proxy=None, use_responses_api=False, disable_streaming=True,
-        )  # fmt: skip
+            base_url=address,
+            api_key=SecretStr(key or "none"),
+            model=name or "default",
+            max_retries=0,
+            http_client=self._http,
+            openai_proxy=None,
+            use_responses_api=False,
+            disable_streaming=True,
+        )
         card = self._find(name, min(10.0, max(clock.remaining, 1.0)))
         self.name = self._chat.model_name = card["id"]
         meta = card.get("meta") or {}

@@ -151,7 +151,8 @@ def check_case(node: Node, columns: Sequence[str]) -> None:
     for leaf in t.constants(node):
         if leaf.name.lower() in lowered:
             raise EqsmithError(
-                f"{leaf.name!r} differs from the column {lowered[leaf.name.lower()]!r} only in case. "
+                f"{leaf.name!r} differs from the column {lowered[leaf.name.lower()]!r} only "
+                "in case. "
                 "Correct it, or give the constant another name."
             )
 

@@ -103,7 +103,8 @@ def convert(folder: Path, out: Path) -> None:
         or rope.get("rope_type", "default") != "default"
     ):
         raise ModelError(
-            "Only Llama-architecture models with a byte-level tokenizer and plain RoPE are converted. "
+            "Only Llama-architecture models with a byte-level tokenizer and plain RoPE are "
+            "converted. "
             "Name a GGUF copy of this one."
         )
     writer = gguf.GGUFWriter(out, "llama", use_temp_file=True)

@@ -17,9 +17,23 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "EqsmithError", "Equation", "Knowledge", "Run", "Settings", "SymbolicRegressor", "Verdict",
-    "add_function", "discover", "discover_many", "fit", "load", "prepare", "replay", "resume", "tool",
-]  # fmt: skip
+    "EqsmithError",
+    "Equation",
+    "Knowledge",
+    "Run",
+    "Settings",
+    "SymbolicRegressor",
+    "Verdict",
+    "add_function",
+    "discover",
+    "discover_many",
+    "fit",
+    "load",
+    "prepare",
+    "replay",
+    "resume",
+    "tool",
+]
 
 # Imported on first use, so that `eqsmith --help` answers at once.
 _HOMES = {

@@ -62,7 +62,7 @@ class Cells:
 
     @property
     def numeric(self) -> bool:
-        return np.count_nonzero(~self.gaps & ~self.words) >= max(np.count_nonzero(self.words), 1)
+        return int((~self.gaps & ~self.words).sum()) >= max(int(self.words.sum()), 1)
 
     def proven_marks(self) -> set[str]:
         return {mark for mark, other in (".,", ",.") if (self.fits[mark] & ~self.fits[other]).any()}

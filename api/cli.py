@@ -31,7 +31,14 @@ def _add_budget(command: argparse.ArgumentParser) -> None:
 
 
 def _add_settings(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--set", type=_pair, action="append", default=[], metavar="NAME=VALUE", help="a field of Settings, such as memory=false")  # fmt: skip
+    command.add_argument(
+        "--set",
+        type=_pair,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a field of Settings, such as memory=false",
+    )
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -51,14 +58,22 @@ def _parser() -> argparse.ArgumentParser:
     discover.add_argument("--guess", metavar="EXPRESSION", **repeated)
     discover.add_argument("--template", help='such as "a*x + f(T)"')
     discover.add_argument("--max-size", type=int, metavar="N")
-    discover.add_argument("--method", metavar="NAME", help="default, deliberate, proaug, llm-sr, statistical-hint or direct")  # fmt: skip
+    discover.add_argument(
+        "--method",
+        metavar="NAME",
+        help="default, deliberate, proaug, llm-sr, statistical-hint or direct",
+    )
     discover.add_argument("--seed", type=int, default=0)
     discover.add_argument("--out", metavar="DIR", help="save the run here as it goes")
     _add_settings(discover)
     resume = commands.add_parser("resume", help="continue the run in a folder")
     resume.add_argument("folder")
     for command in (discover, resume):
-        command.add_argument("--model", metavar="SPEC", help="local, local:ID, an address, openai:NAME, vllm:ID or none")  # fmt: skip
+        command.add_argument(
+            "--model",
+            metavar="SPEC",
+            help="local, local:ID, an address, openai:NAME, vllm:ID or none",
+        )
         _add_budget(command)
         command.add_argument("--json", action="store_true", help="print the result as JSON")
         command.add_argument(
@@ -89,14 +104,18 @@ def _parser() -> argparse.ArgumentParser:
     distill.add_argument("--teacher", default="solvers", metavar="SPEC", help="solvers, or a model")
     distill.add_argument("--source", help="problems, as for bench; default: generated laws")
     distill.add_argument("--count", type=int, default=200, help="how many problems")
-    distill.add_argument("--style", choices=["compact", "full"], default="compact", help="the student's prompts")  # fmt: skip
+    distill.add_argument(
+        "--style", choices=["compact", "full"], default="compact", help="the student's prompts"
+    )
     distill.add_argument("--seed", type=int, default=0)
     distill.add_argument("--jobs", type=int, default=1)
 
     finetune = commands.add_parser("finetune", help="train a model on distilled data")
     finetune.add_argument("examples", metavar="FILE.jsonl")
     finetune.add_argument("--out", required=True, metavar="DIR")
-    finetune.add_argument("--base", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a hub id or a folder")  # fmt: skip
+    finetune.add_argument(
+        "--base", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a hub id or a folder"
+    )
     finetune.add_argument("--epochs", type=float, default=1.0)
     finetune.add_argument("--learning-rate", type=float, default=1e-3)
     finetune.add_argument("--seed", type=int, default=0)
@@ -124,10 +143,19 @@ def _search(args: argparse.Namespace) -> None:
     else:
         size = {} if args.max_size is None else {"max_size": args.max_size}
         run = eqsmith.discover(
-            args.file, args.target, inputs=args.inputs, sigma=args.sigma, descriptions=dict(args.describe),
-            units=dict(args.unit), method=args.method, settings=_settings(args.set), seed=args.seed,
-            knowledge=eqsmith.Knowledge(args.context, args.guess, args.template, **size), out=args.out, **options,
-        )  # fmt: skip
+            args.file,
+            args.target,
+            inputs=args.inputs,
+            sigma=args.sigma,
+            descriptions=dict(args.describe),
+            units=dict(args.unit),
+            method=args.method,
+            settings=_settings(args.set),
+            seed=args.seed,
+            knowledge=eqsmith.Knowledge(args.context, args.guess, args.template, **size),
+            out=args.out,
+            **options,
+        )
     print(json.dumps(_summary(run)) if args.json else _printable(repr(run)))
     if run.stopped in ("interrupted", "model-failed"):
         sys.exit(130 if run.stopped == "interrupted" else 1)
@@ -139,13 +167,24 @@ def _summary(run: Any) -> dict[str, Any]:
 
     best = run.best
     return {
-        "equation": best.in_full(), "rounded": str(best), "target": best.target, "form": best.form,
-        "constants": best.constants, "errors": {name: finite(e) for name, e in best.errors.items()},
-        "nmse": finite(best.nmse), "size": best.size, "verdict": run.verdict.kind,
-        "cautions": run.verdict.cautions, "simpler": run.simpler and run.simpler.in_full(),
-        "rivals": [rival.in_full() for rival in run.rivals], "outliers": run.outliers, "notes": run.notes,
-        "stopped": run.stopped, "seconds": round(run.outcome.seconds, 2), "usage": vars(run.usage),
-    }  # fmt: skip
+        "equation": best.in_full(),
+        "rounded": str(best),
+        "target": best.target,
+        "form": best.form,
+        "constants": best.constants,
+        "errors": {name: finite(e) for name, e in best.errors.items()},
+        "nmse": finite(best.nmse),
+        "size": best.size,
+        "verdict": run.verdict.kind,
+        "cautions": run.verdict.cautions,
+        "simpler": run.simpler and run.simpler.in_full(),
+        "rivals": [rival.in_full() for rival in run.rivals],
+        "outliers": run.outliers,
+        "notes": run.notes,
+        "stopped": run.stopped,
+        "seconds": round(run.outcome.seconds, 2),
+        "usage": vars(run.usage),
+    }
 
 
 def _printable(text: str) -> str:

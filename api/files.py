@@ -156,10 +156,16 @@ def _read_text(path: Path, target: str) -> pd.DataFrame:
     # With decimal commas about, even 1.234 may be a thousand: leave the reading to `cells`.
     careful = bool(re.search(r'"[^"\n]*\d,\d' if delimiter == "," else r"\d,\d", body))
     table = pd.read_csv(
-        io.StringIO(body), sep=r"\s+" if delimiter == " " else delimiter, header=None, names=range(width),
-        skip_blank_lines=False, skipinitialspace=True, dtype=str if careful else None,
-        float_precision="round_trip", low_memory=False,
-    )  # fmt: skip
+        io.StringIO(body),
+        sep=r"\s+" if delimiter == " " else delimiter,
+        header=None,
+        names=range(width),
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        dtype=str if careful else None,
+        float_precision="round_trip",
+        low_memory=False,
+    )
     table.index = pd.RangeIndex(skipped + 1, skipped + 1 + len(table), name="line")
     if names:
         _check_widths(table, len(names), delimiter)

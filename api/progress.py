@@ -14,6 +14,11 @@ from eqsmith.graphs.trace import Record
 from eqsmith.tools.definition import shortened
 
 _BARS = "▁▂▃▄▅▆▇█"
+_PANEL = """<div class="tex2jax_ignore mathjax_ignore"><div>{budget}</div>
+<progress value="{share:.2f}"></progress> {status}
+<svg width="160" height="36" style="vertical-align:middle">
+<polyline points="{points}" fill="none" stroke="#2a6fb0" stroke-width="2"/></svg> {error}
+{best}<pre style="opacity:.7;font-size:.85em">{events}</pre></div>"""
 
 
 def one_line(text: str, most: int = 150) -> str:
@@ -67,7 +72,7 @@ class Display:
 
     def best(self) -> Equation | None:
         best = self.search.archive.best
-        return best and Equation.of(best.node, self.search.problem)
+        return Equation.of(best.node, self.search.problem) if best else None
 
     def headline(self) -> str:
         best = self.search.archive.best
@@ -155,13 +160,11 @@ class Notebook(Display):
             for i, h in enumerate(heights)
         )
         error = f"NMSE {10 ** self.curve[-1]:.3g}" if self.curve else ""
-        page = (
-            f'<div class="tex2jax_ignore mathjax_ignore"><div>{html.escape(budget(self.search))}</div>'
-            f'<progress value="{1 if self.search.outcome else share:.2f}"></progress> {status} '
-            f'<svg width="160" height="36" style="vertical-align:middle"><polyline points="{points}" fill="none" '
-            f'stroke="#2a6fb0" stroke-width="2"/></svg> {error}{best._repr_html_() if best else ""}'
-            f'<pre style="opacity:.7;font-size:.85em">{html.escape(chr(10).join(list(self.events)[-5:]))}</pre></div>'
-        )
+        page = _PANEL.format(
+            budget=html.escape(budget(self.search)), share=1 if self.search.outcome else share,
+            status=status, points=points, error=error, best=best._repr_html_() if best else "",
+            events=html.escape("\n".join(list(self.events)[-5:])),
+        )  # fmt: skip
         self._handle.update({"text/html": page, "text/plain": self.headline()}, raw=True)
 
 

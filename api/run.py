@@ -135,7 +135,7 @@ class Run:
     def suggest(
         self, n: int = 5, ranges: Mapping[str, tuple[float, float]] | None = None
     ) -> pd.DataFrame:
-        """The inputs at which the best equation and its rivals disagree most, and their predictions.
+        """The inputs at which the best equation and its rivals disagree most, with predictions.
 
         `ranges` may widen the data's. Without rivals, its neighbours on the front stand in.
         """

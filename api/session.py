@@ -3,7 +3,6 @@
 import contextlib
 import contextvars
 import dataclasses
-import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -97,9 +96,14 @@ class Session:
     """
 
     def __init__(
-        self, problem: Problem, options: Options, out: Any = None, progress: bool | str | None = None,
-        callbacks: Sequence[Any] | None = None, started: float | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        problem: Problem,
+        options: Options,
+        out: Any = None,
+        progress: bool | str | None = None,
+        callbacks: Sequence[Any] | None = None,
+        started: float | None = None,
+    ) -> None:
         method = method_for(options.method, options.settings, options.model is not None)
         options.knowledge.constraints(problem)  # a mistake in it should not wait for a download
         self._options, self._progress = options.to_json(), progress
@@ -125,7 +129,9 @@ class Session:
                 options.max_samples, options.seed,
             )  # fmt: skip
             stack.callback(self.search.close)
-            self.graph = build_graph(self.search, self._journal and self._journal.checkpoint)
+            self.graph = build_graph(
+                self.search, self._journal.checkpoint if self._journal else None
+            )
             self._stack = stack.pop_all()
         rounds = min(self.search.max_samples, 10**7)
         self.config: Any = {
@@ -173,7 +179,7 @@ class Session:
             return
         start: State | None = {}
         compiled, config, more = (
-            self.graph.compile(self._journal and self._journal.saver),
+            self.graph.compile(self._journal.saver if self._journal else None),
             self.config,
             {},
         )

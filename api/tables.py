@@ -82,11 +82,17 @@ def read_problem(
     kept = {table.target, *values}
     described = {table.find(name): str(text) for name, text in (descriptions or {}).items()}
     return Problem(
-        table.target, tuple(values), np.array(list(values.values())).reshape(len(values), len(y)), y, errors,
+        table.target,
+        tuple(values),
+        np.array(list(values.values())).reshape(len(values), len(y)),
+        y,
+        errors,
         {name: text for name, text in described.items() if name in kept},
         {name: unit for name, unit in table.all_units(units or {}).items() if name in kept},
-        table.notes, table.positions[complete], errors is not None,
-    )  # fmt: skip
+        table.notes,
+        table.positions[complete],
+        errors is not None,
+    )
 
 
 class _Table:

@@ -33,5 +33,6 @@ for model in sys.argv[1:]:
     errors = [measure(run.best, t, t.splits())["nmse"] for run, t in zip(runs, tasks, strict=True)]
     print(
         f"{model}: {valid:.0%} valid; {sum(uses)} of {len(uses)} tool calls well formed, and "
-        f"{ignored} of {len(asked)} requests for one ignored; median test NMSE {np.median(errors):.3g}"
+        f"{ignored} of {len(asked)} requests for one ignored; median test NMSE "
+        f"{np.median(errors):.3g}"
     )

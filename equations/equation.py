@@ -50,10 +50,15 @@ class Equation:
             needed = np.log10(np.abs(program.start) / np.fmin(errors, 0.3 * allowed))
         digits = np.clip(np.nan_to_num(needed, nan=6) + 2, 2, 12).astype(int)
         return cls(
-            node, problem.target, problem.inputs, nmse(evaluate(node, problem.inputs, problem.X), problem.y),
-            dict(zip(names, errors.tolist(), strict=True)), problem.units,
-            dict(zip(names, digits.tolist(), strict=True)), len(fitted_on) - len(names),
-        )  # fmt: skip
+            node,
+            problem.target,
+            problem.inputs,
+            nmse(evaluate(node, problem.inputs, problem.X), problem.y),
+            dict(zip(names, errors.tolist(), strict=True)),
+            problem.units,
+            dict(zip(names, digits.tolist(), strict=True)),
+            len(fitted_on) - len(names),
+        )
 
     @property
     def size(self) -> int:
@@ -146,7 +151,8 @@ class Equation:
 
     def mathml(self) -> str:
         target = typesetting.mathml(t.column(self.target), self._rounded)
-        return f'<math displaystyle="true">{target}<mo>=</mo>{typesetting.mathml(self.node, self._rounded)}</math>'
+        right = typesetting.mathml(self.node, self._rounded)
+        return f'<math displaystyle="true">{target}<mo>=</mo>{right}</math>'
 
     def _repr_latex_(self) -> str:
         return f"${typesetting.latex(t.column(self.target), self._rounded)} = {self.latex()}$"

@@ -48,7 +48,9 @@ def spread_rows(X: Array, count: int) -> Array:
         return np.arange(total)
     pool = np.linspace(0, total - 1, min(total, 16 * count)).astype(int)
     points = X[:, pool]
-    points = np.where((points > 0).all(axis=1)[:, None], np.log(np.abs(points) + 1e-300), points)
+    points = np.where(
+        (points > 0).all(axis=1, keepdims=True), np.log(np.abs(points) + 1e-300), points
+    )
     points = points / (np.ptp(points, axis=1, keepdims=True) + 1e-300)
     chosen = np.zeros(len(pool), bool)
     chosen[np.linspace(0, len(pool) - 1, count // 2).astype(int)] = True

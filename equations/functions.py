@@ -63,9 +63,8 @@ def add_function(function: Callable[..., Any], name: str | None = None) -> str:
         raise EqsmithError(f"{name} must map one array to another, but: {error}") from error
 
     def call(source: int, target: int, count: int, slope: int) -> None:
-        x, out = (
-            np.frombuffer((ctypes.c_double * count).from_address(a)) for a in (source, target)
-        )
+        block = ctypes.c_double * count
+        x, out = (np.ctypeslib.as_array(block.from_address(at)) for at in (source, target))
         try:
             with np.errstate(all="ignore"):
                 h = 1e-6 * np.abs(x) + 1e-9 * (x == 0)

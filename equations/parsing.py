@@ -17,7 +17,14 @@ MAX_NODES = 400
 MAX_DEPTH = 40
 
 _ALIASES = {"ln": "log", "fabs": "abs", "absolute": "abs", "minimum": "min", "maximum": "max"}
-_RECIPROCALS = {"cot": "tan", "sec": "cos", "csc": "sin", "coth": "tanh", "sech": "cosh", "csch": "sinh"}  # fmt: skip
+_RECIPROCALS = {
+    "cot": "tan",
+    "sec": "cos",
+    "csc": "sin",
+    "coth": "tanh",
+    "sech": "cosh",
+    "csch": "sinh",
+}
 _SPELLINGS = str.maketrans(
     {"^": "**", "×": "*", "·": "*", "⋅": "*", "−": "-", "÷": "/", "²": "**2", "³": "**3", "\n": " "}
 )

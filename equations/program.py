@@ -32,7 +32,9 @@ class Rows:
 
     def __post_init__(self) -> None:
         # One memory layout, so that the kernel is compiled once.
-        self.X, self.y, self.w = (np.require(a, float, "CW") for a in (self.X, self.y, self.w))
+        self.X, self.y, self.w = (
+            np.require(a, float, ["C", "W"]) for a in (self.X, self.y, self.w)
+        )
 
     def __len__(self) -> int:
         return len(self.y)
@@ -182,7 +184,7 @@ def _classify(
 
 
 def evaluate(node: Node, names: Sequence[str], X: Array) -> Array:
-    program, X = Program(node, names), np.require(X, float, "CW")
+    program, X = Program(node, names), np.require(X, float, ["C", "W"])
     count = X.shape[1]
     result, registers = np.empty(count), np.empty((len(program.code), min(count, 4 * k.BLOCK)))
     for first in range(0, count, 4 * k.BLOCK):

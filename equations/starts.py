@@ -4,6 +4,8 @@ Constants are drawn from the leaves up, many starts at once, so that each lands 
 a function's argument near 1, a term near the size of its neighbours, an offset inside the data.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from eqsmith.equations import tree as t
@@ -13,7 +15,11 @@ from eqsmith.equations.tree import Node
 
 PROBES = 12
 _EXPONENTS = np.array([0.3, 0.5, 0.7, 1.0, 1.0, 1.5, 2.0, 3.0, -0.3, -0.5, -1.0, -2.0, 6.0])
-_GROWING = {"exp": lambda x: np.exp(np.clip(x, -300, 300)), "log": np.log, "log10": np.log10}
+_GROWING: dict[str, Callable[[Array], Array]] = {
+    "exp": lambda x: np.exp(np.clip(x, -300, 300)),
+    "log": np.log,
+    "log10": np.log10,
+}
 _GROWING |= {"abs": np.abs, "sin": np.sin, "cos": np.cos, "cosh": np.cosh, "sinh": np.sinh}
 
 
@@ -37,7 +43,8 @@ def frequencies(rows: Rows, phase: Array, count: int = 6) -> Array:
 def draw_starts(program: Program, rows: Rows, count: int, rng: np.random.Generator) -> Array:
     drawer = _Drawer(rows, count, rng)
     with np.errstate(all="ignore"):
-        drawer.draw(t.with_constants(program.node, drawer.label(program)), drawer.target)
+        labels = (t.constant(name=str(slot)) for slot in program.slots)
+        drawer.draw(t.with_constants(program.node, labels), drawer.target)
     starts = np.column_stack([drawer.chosen[str(slot)] for slot in range(len(program.leaves))])
     return np.where(np.isfinite(starts), starts, 1.0)
 
@@ -50,10 +57,6 @@ class _Drawer:
         self.probes = rng.integers(len(rows), size=(count, PROBES))
         self.target = self.size(rows.y[self.probes])
         self.chosen: dict[str, Array] = {}
-
-    @staticmethod
-    def label(program: Program) -> "map[Node]":
-        return map(lambda slot: t.constant(name=str(slot)), program.slots)  # noqa: C417
 
     @staticmethod
     def size(values: Array) -> Array:

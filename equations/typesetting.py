@@ -10,7 +10,8 @@ from eqsmith.equations.tree import Node
 
 _PLAIN = re.compile(r"([^\W\d_]+)(?:_([^\W_]+)|(\d+))?")
 _ESCAPES = {c: f"\\{c}" for c in "{}_#$%&"} | {"\\": "/", "^": " ", "~": " ", "<": "‹", ">": "›"}
-_GREEK = "alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi rho sigma tau phi chi psi omega"  # fmt: skip
+_GREEK = """alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi rho sigma tau phi
+chi psi omega"""
 
 
 class Latex(Printer):

@@ -17,7 +17,7 @@ def standard_errors(program: Program, rows: Rows) -> Array:
             part = rows.take(slice(first, first + _CHUNK))
             values, slopes = program.sweep(part.X)
             jacobian = np.nan_to_num(slopes[:count] * part.w, posinf=0, neginf=0)
-            triangle = np.linalg.qr(np.vstack([triangle, jacobian.T]), mode="r")
+            triangle = np.asarray(np.linalg.qr(np.vstack([triangle, jacobian.T]), mode="r"))
             squares += float(np.sum(((part.y - values[-1]) * part.w) ** 2))
         lengths = np.hypot.reduce(triangle, axis=0, initial=0.0) + 1e-300
         _, sizes, directions = np.linalg.svd(np.nan_to_num(triangle / lengths))

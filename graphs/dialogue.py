@@ -198,7 +198,7 @@ def reflect(state: State, search: Search) -> State:
     ):
         return {}
     newly_stagnant = search.progress.stagnant and not policy.is_stagnant(losses[:-1])
-    trigger = memory.trigger(state["round"], *losses[-2:], newly_stagnant)
+    trigger = memory.trigger(state["round"], losses[-2], losses[-1], newly_stagnant)
     if search.compact and search.method.solvers and trigger == "breakthrough":
         trigger = None  # the solvers break through in most early rounds, and a small model is slow
     search.note(trigger=trigger)

@@ -4,6 +4,13 @@ import html
 from collections.abc import Sequence
 
 ROW, WIDTH, CENTRE = 46, 120, 170
+_HEAD = """<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"
+font-family="sans-serif" font-size="14"><rect width="100%" height="100%" fill="white"/>
+<marker id="tip" markerWidth="7" markerHeight="6" refX="7" refY="3" orient="auto">
+<path d="M0,0 L7,3 L0,6" fill="#66717f"/></marker>"""
+_EDGE = '<path d="{path}" fill="none" stroke="#66717f" marker-end="url(#tip)"{dashes}/>'
+_BOX = '<rect x="{x}" y="{y}" width="{width}" height="28" rx="6" fill="#e8f0f9" stroke="#2a6fb0"/>'
+_LABEL = '<text x="{x}" y="{y}" text-anchor="middle" fill="#1c2430">{name}</text>'
 
 
 def picture(edges: Sequence[tuple[str, str, bool]]) -> str:
@@ -14,7 +21,7 @@ def picture(edges: Sequence[tuple[str, str, bool]]) -> str:
     following = {
         a: [b for source, b, _ in edges if source == a and b != "finish"] for a, _, _ in edges
     }
-    order, aside = ["survey"], {}
+    order, aside = ["survey"], dict[str, int]()
     while ahead := [name for name in following.get(order[-1], []) if name not in order]:
         onward = [name for name in ahead if set(following.get(name, [])) - {order[-1]}] or ahead
         aside |= {name: len(order) - 1 for name in ahead if name != onward[0]}
@@ -36,23 +43,9 @@ def picture(edges: Sequence[tuple[str, str, bool]]) -> str:
             bend = x - half - 40 - abs(v - y) // 6
             path = f"M{x - half},{y} C{bend},{y} {bend},{v} {u - half},{v}"
         dashes = ' stroke-dasharray="4 3"' * conditional
-        parts.append(
-            f'<path d="{path}" fill="none" stroke="#66717f" marker-end="url(#tip)"{dashes}/>'
-        )
+        parts.append(_EDGE.format(path=path, dashes=dashes))
     for name, (x, y) in places.items():
-        parts.append(
-            f'<rect x="{x - half}" y="{y - 14}" width="{WIDTH}" height="28" rx="6" fill="#e8f0f9" stroke="#2a6fb0"/>'
-        )
-        parts.append(
-            f'<text x="{x}" y="{y + 5}" text-anchor="middle" fill="#1c2430">{html.escape(name)}</text>'
-        )
-    tip = '<marker id="tip" markerWidth="7" markerHeight="6" refX="7" refY="3" orient="auto"><path d="M0,0 L7,3 L0,6" fill="#66717f"/></marker>'
-    size = f'width="{CENTRE + 2 * WIDTH}" height="{ROW * len(order) + 4}"'
-    return "\n".join(
-        [
-            f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="14">',
-            tip,
-            *parts,
-            "</svg>\n",
-        ]
-    )
+        parts.append(_BOX.format(x=x - half, y=y - 14, width=WIDTH))
+        parts.append(_LABEL.format(x=x, y=y + 5, name=html.escape(name)))
+    head = _HEAD.format(width=CENTRE + 2 * WIDTH, height=ROW * len(order) + 4)
+    return "\n".join([head, *parts, "</svg>\n"])

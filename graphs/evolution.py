@@ -1,10 +1,5 @@
 """The nodes that keep the population: survey, select_parent, pick_operator, fit and register."""
 
-import contextlib
-import math
-
-import numpy as np
-
 from eqsmith.agent import policy
 from eqsmith.agent.archive import Candidate
 from eqsmith.agent.population import temperature_at
@@ -163,7 +158,7 @@ def fit(state: State, search: Search) -> State:
     samples = search.usage.samples if search.chat else state["samples"] + len(state["islands"])
     return {
         "samples": samples,
-        "children": [child and child.id for child in children],
+        "children": [child.id if child else None for child in children],
         "found": [c.id for c in found],
     }
 

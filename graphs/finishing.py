@@ -1,7 +1,7 @@
 """When a search ends, and the finish node: final fits, rivals and the verdict."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ class Outcome:
         }
         verdict = Verdict(saved["verdict"]["kind"], tuple(saved["verdict"]["cautions"]))
         noise = Noise(saved["noise"]["floor"], tuple(saved["noise"]["outliers"]))
-        return cls(**saved | {"equations": equations, "verdict": verdict, "noise": noise})
+        return replace(cls(**saved), equations=equations, verdict=verdict, noise=noise)
 
 
 def stop_reason(state: State, search: Search) -> str | None:

@@ -10,7 +10,6 @@ from eqsmith.agent import grammar
 from eqsmith.agent.archive import Candidate
 from eqsmith.agent.chat import Messages, Request
 from eqsmith.agent.memory import EXEMPLARS
-from eqsmith.equations import tree as t
 from eqsmith.equations.equation import Equation
 from eqsmith.equations.printing import digits, identifiers, infix, quoted, skeleton
 from eqsmith.graphs.search import TURNS, Draft, Search

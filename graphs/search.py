@@ -96,9 +96,17 @@ class Progress:
 
 class Search:
     def __init__(
-        self, problem: Problem, method: Method, model: Model | None, settings: Settings,
-        knowledge: Knowledge, tools: Sequence[Tool], clock: Clock, max_samples: int | None, seed: int,
-    ) -> None:  # fmt: skip
+        self,
+        problem: Problem,
+        method: Method,
+        model: Model | None,
+        settings: Settings,
+        knowledge: Knowledge,
+        tools: Sequence[Tool],
+        clock: Clock,
+        max_samples: int | None,
+        seed: int,
+    ) -> None:
         self.problem, self.method, self.settings, self.knowledge = (
             problem,
             method,
@@ -207,7 +215,7 @@ class Search:
         return candidate
 
     def is_recalled(self, origin: Proposal | Candidate) -> bool:
-        """Whether a form came from knowing the subject, with at most constants added or parts pruned.
+        """Whether a form came from knowing the subject, but for constants added or parts pruned.
 
         Such a form was not picked from thousands for its fit, so its structure costs less.
         """
@@ -217,12 +225,17 @@ class Search:
 
     def snapshot(self) -> dict[str, Any]:
         return {
-            "elapsed": self.clock.elapsed, "since": self.archive.since, "noise": vars(self.judge.noise),
+            "elapsed": self.clock.elapsed,
+            "since": self.archive.since,
+            "noise": vars(self.judge.noise),
             "wide": self.judge.wide,
-            "population": self.population.snapshot(), "policy": self.policy.weights,
-            "memory": vars(self.memory), "progress": vars(self.progress), "usage": vars(self.usage),
+            "population": self.population.snapshot(),
+            "policy": self.policy.weights,
+            "memory": vars(self.memory),
+            "progress": vars(self.progress),
+            "usage": vars(self.usage),
             "workshop": self.workshop.snapshot(),
-        }  # fmt: skip
+        }
 
     def restore(
         self, saved: dict[str, Any], candidates: list[Candidate], records: list[Record]

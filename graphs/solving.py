@@ -118,7 +118,7 @@ def review(search: Search, round: int) -> None:
 
 
 def converged(search: Search) -> bool:
-    """Whether the solvers have looked long enough, since the last gain, for a shorter or better form.
+    """Whether the solvers have looked long enough, since the last gain, for a better form.
 
     The longer the best form, the more forms there are that could still beat it.
     """

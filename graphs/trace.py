@@ -1,7 +1,7 @@
 """One record for each visit of a node."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, overload
 
 from eqsmith.agent.chat import Call
@@ -37,7 +37,7 @@ class Record:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Record":
         calls, tools = [Call(**c) for c in saved["calls"]], [ToolUse(**u) for u in saved["tools"]]
-        return cls(**saved | {"calls": calls, "tools": tools})
+        return replace(cls(**saved), calls=calls, tools=tools)
 
     def __str__(self) -> str:
         lines = [f"round {self.round}, {self.node}: {self.seconds:.3f} s, {self.tokens} tokens"]

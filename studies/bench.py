@@ -28,11 +28,19 @@ _ARM = ["method", "model"]
 
 
 def bench(
-    source: str, out: str, methods: Sequence[str] = ("default",), models: Sequence[str] = ("default",),
-    seeds: Sequence[int] = (0,), only: Sequence[str] = (), rows: int | None = None, noise: float = 0.0,
-    jobs: int = 1, time_limit: float | None = None, max_samples: int | None = None,
+    source: str,
+    out: str,
+    methods: Sequence[str] = ("default",),
+    models: Sequence[str] = ("default",),
+    seeds: Sequence[int] = (0,),
+    only: Sequence[str] = (),
+    rows: int | None = None,
+    noise: float = 0.0,
+    jobs: int = 1,
+    time_limit: float | None = None,
+    max_samples: int | None = None,
     settings: Settings | None = None,
-) -> str:  # fmt: skip
+) -> str:
     """Write results.csv, table.md and samples.png to `out`, and return the table.
 
     Each finished run leaves a file, so the same call goes on where it stopped.
@@ -53,7 +61,7 @@ def bench(
         method_for(method, settings, model is not None)
     with writing(folder):
         (folder / "results").mkdir(parents=True, exist_ok=True)
-    planned = []
+    planned: list[dict[str, Any]] = []
     for task, seed, (method, model) in itertools.product(tasks, seeds, arms):
         job = {
             "method": method,
@@ -74,8 +82,8 @@ def bench(
                 "settings": settings,
             }
         )
-    list(run_batch(_run_one, [dict(job) for job in planned if not job["path"].exists()], jobs))  # type: ignore[attr-defined]
-    results = pd.DataFrame([json.loads(job["path"].read_bytes()) for job in planned])  # type: ignore[attr-defined]
+    list(run_batch(_run_one, [dict(job) for job in planned if not job["path"].exists()], jobs))
+    results = pd.DataFrame([json.loads(job["path"].read_bytes()) for job in planned])
     table = summarise(results)
     with writing(folder):
         results.drop(columns="curve").map(_inert).to_csv(folder / "results.csv", index=False)
@@ -105,13 +113,23 @@ def _run_one(task: Task, path: Path, rows: int | None, noise: float, **options: 
             "curve": _curve(run, task, splits["test"])
         }
     described = {
-        "problem": task.name, "family": task.family, "method": options["method"],
-        "model": run.options["model_name"] or "none", "seed": options["seed"], "equation": run.best.in_full(),
-        "verdict": run.verdict.kind, "cautions": " ".join(run.verdict.cautions), "seconds": run.outcome.seconds,
-        "samples": usage.samples, "valid": usage.valid, "calls": usage.calls, "tokens": usage.tokens,
-        "tool_calls": len(uses), "tool_calls_ok": sum(use.ok for use in uses),
+        "problem": task.name,
+        "family": task.family,
+        "method": options["method"],
+        "model": run.options["model_name"] or "none",
+        "seed": options["seed"],
+        "equation": run.best.in_full(),
+        "verdict": run.verdict.kind,
+        "cautions": " ".join(run.verdict.cautions),
+        "seconds": run.outcome.seconds,
+        "samples": usage.samples,
+        "valid": usage.valid,
+        "calls": usage.calls,
+        "tokens": usage.tokens,
+        "tool_calls": len(uses),
+        "tool_calls_ok": sum(use.ok for use in uses),
         "model_on_lineage": bool((proposers.eq("model") | proposers.str.startswith("tool:")).any()),
-    }  # fmt: skip
+    }
     write_whole(path, encoded(described | result))
 
 

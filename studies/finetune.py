@@ -64,11 +64,22 @@ def finetune(
         raise EqsmithError(f"Cannot load {base}: {str(error).splitlines()[0]}") from None
     with tempfile.TemporaryDirectory() as scratch:
         config = SFTConfig(
-            scratch, completion_only_loss=True, max_length=None, num_train_epochs=epochs,
-            learning_rate=learning_rate, warmup_steps=3, per_device_train_batch_size=1,
-            gradient_accumulation_steps=BATCH, gradient_checkpointing=gpu, bf16=half, use_cpu=not gpu,
-            save_strategy="no", report_to="none", logging_steps=10, seed=seed,
-        )  # fmt: skip
+            scratch,
+            completion_only_loss=True,
+            max_length=None,
+            num_train_epochs=epochs,
+            learning_rate=learning_rate,
+            warmup_steps=3,
+            per_device_train_batch_size=1,
+            gradient_accumulation_steps=BATCH,
+            gradient_checkpointing=gpu,
+            bf16=half,
+            use_cpu=not gpu,
+            save_strategy="no",
+            report_to="none",
+            logging_steps=10,
+            seed=seed,
+        )
         adapter = LoraConfig(
             r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM"
         )
@@ -82,4 +93,4 @@ def finetune(
         loss = trainer.train().training_loss
     trainer.model.merge_and_unload().to(torch.bfloat16).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
-    return f"Trained on {len(rows)} examples, with a mean loss of {loss:.3f}. Use it as --model local:{folder}"
+    return f"Trained on {len(rows)} examples, mean loss {loss:.3f}. Use --model local:{folder}"

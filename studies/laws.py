@@ -10,8 +10,34 @@ from eqsmith.equations.parsing import parse
 from eqsmith.equations.program import evaluate
 from eqsmith.studies.problems import Task
 
-_NAMES = "x y z t r v u w m q p h k n s T P V E L R I N A B theta omega rho mu tau x1 x2 v0 m_e".split()  # noqa: SIM905  # fmt: skip
-_FACTORS = ("{x}", "{x}", "1/{x}", "{x}**2", "1/{x}**2", "sqrt({x})", "{x}**3", "{x}**{c}", "exp(-{c}*{x})", "log(1 + {x})", "sin({x})", "cos({c}*{x})", "1/({c} + {x})", "tanh({c}*{x})")  # fmt: skip
+_NAMES = [
+    *"xyztrvuwmqphknsTPVELRINAB",
+    "theta",
+    "omega",
+    "rho",
+    "mu",
+    "tau",
+    "x1",
+    "x2",
+    "v0",
+    "m_e",
+]
+_FACTORS = (
+    "{x}",
+    "{x}",
+    "1/{x}",
+    "{x}**2",
+    "1/{x}**2",
+    "sqrt({x})",
+    "{x}**3",
+    "{x}**{c}",
+    "exp(-{c}*{x})",
+    "log(1 + {x})",
+    "sin({x})",
+    "cos({c}*{x})",
+    "1/({c} + {x})",
+    "tanh({c}*{x})",
+)
 _OUTER = ("{}", "{}", "{}", "{}", "1/({})", "sqrt({})")
 
 

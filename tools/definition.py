@@ -146,9 +146,13 @@ def _as_result(value: Any) -> Result:
         equations = value.get("equations", [])
         rest = [f"{key}: {entry}" for key, entry in value.items() if key != "equations"]
         value = "\n".join(rest)
-    elif _is_equation(value) and not isinstance(value, str):
-        value, equations = "", value
-    elif isinstance(value, list | tuple) and value and all(map(_is_equation, value)):
+    elif (
+        _is_equation(value)
+        and not isinstance(value, str)
+        or isinstance(value, list | tuple)
+        and value
+        and all(map(_is_equation, value))
+    ):
         value, equations = "", value
     equations = [equations] if _is_equation(equations) else list(equations)
     return Result(shortened(str(value)), equations[:MOST_EQUATIONS])

@@ -1,7 +1,7 @@
 """The data profiler, residual diagnostic and dimensional verifier. The main finding comes first."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from eqsmith.tools.definition import tool
 MOST_ROWS = 500
 HEAVY_TAILS = 10.0  # kurtosis
 WIDE_SPAN = 1e3
-_TRANSFORMS = {
+_TRANSFORMS: dict[str, Callable[[Array], Array]] = {
     "{}": lambda x: x, "{}**2": np.square, "1/{}": np.reciprocal, "sin({})": np.sin,
     "cos({})": np.cos, "exp({})": np.exp, "exp(-{})": lambda x: np.exp(-x), "log({})": np.log,
 }  # fmt: skip
@@ -85,7 +85,8 @@ def analyze_data(problem: Problem, column: str = "") -> str:
         line += ", so its log and root are undefined" * bool(x.min() < 0)
         linear, ranked = pearson(x, y), spearman(x, y)
         if name != target and abs(ranked) > max(abs(linear) + 0.05, 0.5):
-            line += f"; {target} is monotonic but not linear in it (Spearman {ranked:.2f}, Pearson {linear:.2f})"
+            line += f"; {target} is monotonic but not linear in it"
+            line += f" (Spearman {ranked:.2f}, Pearson {linear:.2f})"
         lines.append(line + ".")
     with np.errstate(all="ignore"):
         kurtosis = np.mean(((y - y.mean()) / y.std()) ** 4)
@@ -144,12 +145,17 @@ def statistics(problem: Problem) -> dict[str, dict[str, object]]:
     y = problem.y[rows]
     with np.errstate(all="ignore"):
         logs = np.log(np.abs(y))
-    measures = {"mean": np.mean, "std": np.std, "min": np.min, "max": np.max}
+    measures: dict[str, Callable[[Array], float]] = {
+        "mean": np.mean,
+        "std": np.std,
+        "min": np.min,
+        "max": np.max,
+    }
     columns = {quoted(problem.target): y, **inputs}
     return {
         "stats": {
             n: {m: float(f"{f(x):.3g}") for m, f in measures.items()} for n, x in columns.items()
-        },  # type: ignore[operator]
+        },
         "r2_with_log_target": {
             name: round(pearson(x, logs) ** 2, 2)
             for name, x in _features(inputs)

@@ -63,7 +63,8 @@ def test_the_solvers_alone_miss_a_tangled_law():
     [
         (answer("exp(sin(a*b + c**2) + cos(b*log(a + c)))"), "model"),
         (
-            '<tool>fit_terms(target="log(y)", terms=["sin(a*b + c**2)", "cos(b*log(a + c))", "a"])</tool>',
+            '<tool>fit_terms(target="log(y)", '
+            'terms=["sin(a*b + c**2)", "cos(b*log(a + c))", "a"])</tool>',
             "tool:fit_terms",
         ),
     ],

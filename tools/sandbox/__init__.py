@@ -21,8 +21,9 @@ SCRATCH = 1 << 26  # bytes on disk
 _SELF_CHECK = """
 import os, socket
 def extract_dataset_info(*columns):
-    attempts = [lambda: open({path!r}).read(), lambda: open({path!r}, "a"), lambda: os.fork() or os._exit(0),
-                lambda: socket.socket().bind(("127.0.0.1", 0)), lambda: os.kill(os.getppid(), 0)]
+    attempts = [lambda: open({path!r}).read(), lambda: open({path!r}, "a"),
+                lambda: os.fork() or os._exit(0), lambda: os.kill(os.getppid(), 0),
+                lambda: socket.socket().bind(("127.0.0.1", 0))]
     for attempt in attempts:
         try:
             attempt()
@@ -61,11 +62,19 @@ class Sandbox:
         if sys.platform not in ("linux", "darwin"):
             return "this system has no supported isolation (on Windows, use WSL2)"
         self._process = subprocess.Popen(
-            [sys.executable, "-I", str(Path(__file__).with_name("server.py")), str(Path(np.__file__).parents[1])],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, cwd="/",
+            [
+                sys.executable,
+                "-I",
+                str(Path(__file__).with_name("server.py")),
+                str(Path(np.__file__).parents[1]),
+            ],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
             env={"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "LANG": "C.UTF-8"},
             start_new_session=True,
-        )  # fmt: skip
+        )
         table = np.array(list(self._columns.values()), dtype=float)
         setup = {"names": list(self._columns), "bytes": table.nbytes}
         setup |= {"memory": MEMORY, "output": OUTPUT, "scratch": SCRATCH}
@@ -84,7 +93,8 @@ class Sandbox:
             return Outcome(False, "The sandbox has stopped.")
 
     def run(self, code: str) -> Outcome:
-        """Call the `extract_dataset_info` that `code` defines, on the target and then the inputs."""
+        """Call the `extract_dataset_info` that `code` defines, on the target and then the
+        inputs."""
         with self._lock:
             if self.fault:
                 return Outcome(False, f"Analysis code is switched off: {self.fault}.")

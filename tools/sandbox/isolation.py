@@ -41,7 +41,15 @@ def _landlock(readable: list[str], scratch: str) -> None:
     create, add_rule, restrict = 444, 445, 446
     version = _checked(_libc.syscall(create, None, ctypes.c_size_t(0), 1), "Landlock")
     every_right = (1 << {1: 13, 2: 14}.get(version, 15)) - 1
-    write_file, read_file, read_folder, remove, make_folder, make_file, truncate = 2, 4, 8, 48, 128, 256, 1 << 14  # fmt: skip
+    write_file, read_file, read_folder, remove, make_folder, make_file, truncate = (
+        2,
+        4,
+        8,
+        48,
+        128,
+        256,
+        1 << 14,
+    )
     reading = read_file | read_folder
     writing = (reading | write_file | remove | make_folder | make_file | truncate) & every_right
     ruleset = _checked(

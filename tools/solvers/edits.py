@@ -21,7 +21,18 @@ from eqsmith.tools.solvers.simplify import deletions, rounded_exponents
 from eqsmith.tools.solvers.subsets import SubsetSearch, orthonormal
 
 # Each is close to u for small u, so wrapping a node in one bends it gently.
-_BENDS = ("exp(u) - 1", "log(1 + u)", "u/(1 + u)", "tanh(u)", "sin(u)", "atan(u)", "sinh(u)", "erf(u)", "asin(u)", "u/sqrt(1 + u**2)")  # fmt: skip
+_BENDS = (
+    "exp(u) - 1",
+    "log(1 + u)",
+    "u/(1 + u)",
+    "tanh(u)",
+    "sin(u)",
+    "atan(u)",
+    "sinh(u)",
+    "erf(u)",
+    "asin(u)",
+    "u/sqrt(1 + u**2)",
+)
 _SWAPS = ("sin", "cos", "tanh", "exp", "log", "atan", "sinh", "cosh", "erf")
 SCREENED = 14
 

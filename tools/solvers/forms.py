@@ -1,4 +1,5 @@
-"""Whole forms found in one go under a view: products of factors, sparse sums, sums of power laws."""
+"""Whole forms found in one go under a view: products of factors, sparse sums, sums of power
+laws."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -61,7 +62,8 @@ def sums(
     evidence: float,
     rng: np.random.Generator | None = None,
 ) -> Iterator[Node]:
-    """The target as `fixed` terms plus a few from the library. With `rng`, from random first terms."""
+    """The target as `fixed` terms plus a few from the library. With `rng`, from random first
+    terms."""
     columns = np.array([rows.values(term) for term in fixed]).reshape(len(fixed), len(rows))
     base = (np.nan_to_num(columns * rows.w, posinf=0, neginf=0), rows.y * rows.w)
     levels = (

@@ -59,7 +59,7 @@ def _undo(left: Node, others: list[Node], right: Node) -> list[Node]:
     if not inverse:
         return []
     principal = t.call(inverse, right)
-    turns = {"sin": [math.pi], "cos": [0, 2 * math.pi], "cosh": [0]}.get(left.op, [])
+    turns = {"sin": [math.pi], "cos": [0.0, 2 * math.pi], "cosh": [0.0]}.get(left.op, [])
     return [principal, *(t.subtract(t.number(turn), principal) for turn in turns)]
 
 
@@ -76,7 +76,7 @@ def _roots(value: Node, exponent: Node) -> list[Node]:
 def _solve_polynomial(holding: list[Node], rest: Node, name: str) -> list[Node]:
     """Linear or quadratic in some power of one subexpression."""
     by_power: dict[float, list[Node]] = {} if rest.is_number(0) else {0.0: [rest]}
-    bases = {}
+    bases: dict[str, Node] = {}
     for term in [term for node in holding for term in t.terms(expanded(node))]:
         inside = [factor for factor in t.factors(term) if name in factor.columns]
         base, exponent = t.split_power(inside[0]) if inside else (t.ONE, t.ZERO)

@@ -28,7 +28,20 @@ from eqsmith.tools.solvers.groups import monomial
 Builder = Callable[[float], Node]  # takes the factor by which k moves
 _WAVES = ("sin(u)", "cos(u)")
 _COMMON = ("exp(-u)", "exp(u)", "1/(1 + u)", "log(1 + u)", "1 - exp(-u)", "tanh(u)")
-_RARE = ("sqrt(1 + u)", "1/(1 + exp(u))", "1/(exp(u) - 1)", "atan(u)", "sinh(u)", "cosh(u)", "log(u)", "asin(u)", "acos(u)", "atanh(u)", "erf(u)", "tan(u)")  # fmt: skip
+_RARE = (
+    "sqrt(1 + u)",
+    "1/(1 + exp(u))",
+    "1/(exp(u) - 1)",
+    "atan(u)",
+    "sinh(u)",
+    "cosh(u)",
+    "log(u)",
+    "asin(u)",
+    "acos(u)",
+    "atanh(u)",
+    "erf(u)",
+    "tan(u)",
+)
 _CENTRED = ("1/(1 + exp(-u))", "exp(-u**2)", "1/(1 + u**2)")
 _EXPONENTS = np.array([0.15, 0.35, 0.7, 1.4, 2.5, 4.5, 9.0, -0.3, -0.7, -1.5, -3.0, -6.0])
 
@@ -50,7 +63,8 @@ class Library:
 
     def take(self, index: Array) -> "Library":
         builders = [self.builders[i] for i in index.tolist()]
-        return Library(*(a[index] for a in (self.values, self.slopes, self.costs, self.families)), builders)  # type: ignore[call-arg]  # fmt: skip
+        values, slopes = self.values[index], self.slopes[index]
+        return Library(values, slopes, self.costs[index], self.families[index], builders)
 
     def distinct(self, most: int, *, centred: bool = False) -> "Library":
         """The cheapest finite entries, less those that are multiples of a cheaper one."""

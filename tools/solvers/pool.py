@@ -84,7 +84,7 @@ class Pool:
 
     def next_to_edit(self, most_cost: float, focus: float) -> Entry | None:
         """Share the work among the tiers, but follow a new leader at once."""
-        options, record = [], math.inf
+        options, record = list[tuple[float, int, Entry]](), math.inf
         for level in sorted(self.tiers):
             tier = self.tiers[level]
             if not tier or (level * TIER_WIDTH > most_cost and options):

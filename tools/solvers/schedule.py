@@ -2,18 +2,17 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from functools import partial
 
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.tree import Node
 from eqsmith.equations.printing import infix
+from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers import forms, groups
 from eqsmith.tools.solvers.effort import OutOfTime
 from eqsmith.tools.solvers.groups import MOST_COLUMNS
-from eqsmith.tools.solvers.pool import Entry
 from eqsmith.tools.solvers.library import Grammar, joined, listed, products
+from eqsmith.tools.solvers.pool import Entry
 from eqsmith.tools.solvers.subsets import SubsetSearch
 from eqsmith.tools.solvers.views import View, transforms
 from eqsmith.tools.solvers.workshop import Workshop

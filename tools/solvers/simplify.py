@@ -4,8 +4,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
 from eqsmith.equations import tree as t
 from eqsmith.equations.fitting import Fit
 from eqsmith.equations.numbers import PLAIN_COST, near
@@ -67,7 +65,11 @@ def _snaps(node: Node, rows: Rows, exact: bool) -> Iterator[Node]:
 
 def _factorings(total: Node) -> Iterator[Node]:
     """A sum with a shared factor taken out of some or all of its terms."""
-    powers = [dict((b.key, (b, e.value)) for b, e in map(t.split_power, t.factors(term)) if not e.free and not b.is_scalar and (b.name or not b.free)) for term in total.args]  # noqa: C402  # fmt: skip
+    powers = []
+    for term in total.args:
+        pairs = [t.split_power(factor) for factor in t.factors(term) if not factor.is_scalar]
+        fixed = [(b, e) for b, e in pairs if not e.free and (b.name or not b.free)]
+        powers.append({base.key: (base, exponent.value) for base, exponent in fixed})
     candidates = {(key, entry[1]): entry[0] for found in powers for key, entry in found.items()}
     for (key, exponent), base in candidates.items():
         shared = t.power(base, exponent)
@@ -85,7 +87,8 @@ def _moves_across(product: Node) -> Iterator[Node]:
         if base.op != "+" or exponent.free:
             continue
         rest = [*product.args[:index], *product.args[index + 1 :]]
-        movers = [t.power(t.split_power(f)[0], -t.split_power(f)[1].value / exponent.value) for f in rest if not t.split_power(f)[1].free]  # fmt: skip
+        pairs = [t.split_power(other) for other in rest]
+        movers = [t.power(b, -e.value / exponent.value) for b, e in pairs if not e.free]
         for term in base.args:
             weight, body = t.split_coefficient(term)
             movers += [

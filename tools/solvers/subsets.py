@@ -54,7 +54,8 @@ class SubsetSearch:
     def grow(
         self, base: tuple[Array, Array], depth: int, width: int, evidence: float
     ) -> list[list[Subset]]:
-        """The best subsets of each size. `base` is (columns that come free, target), both weighted."""
+        """The best subsets of each size. `base` is (columns that come free, target), both
+        weighted."""
         return self._grow([self._empty(base)], depth, width, evidence)
 
     def grow_from_each(
@@ -65,7 +66,8 @@ class SubsetSearch:
         width: int,
         rng: np.random.Generator,
     ) -> list[list[Subset]]:
-        """Start from many simple entries, whatever they explain alone: a true term may explain little."""
+        """Start from many simple entries, whatever they explain alone: a true term may explain
+        little."""
         empty, costs = self._empty(base), self.library.costs
         firsts = np.argsort(costs + rng.gumbel(0, 1.5, len(costs)))[:count].tolist()
         pairs = []
@@ -78,7 +80,8 @@ class SubsetSearch:
     def grow_and_swap(
         self, base: tuple[Array, Array], depth: int, width: int, evidence: float
     ) -> list[list[Subset]]:
-        """Like `grow`. Then the early picks, made before the later ones were known, are made again."""
+        """Like `grow`. Then the early picks, made before the later ones were known, are made
+        again."""
         empty = self._empty(base)
         levels = self._grow([empty], depth, width, evidence)
         record = np.inf

@@ -2,8 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -96,7 +95,7 @@ class Workshop:
     def features(self, most: int = 3) -> list[Node]:
         """The constant-free parts that recur in the best forms: candidates for new variables."""
         votes: Counter[str] = Counter()
-        parts = {}
+        parts: dict[str, Node] = {}
         for _, tier in sorted(self.pool.tiers.items()):
             for entry in tier[:3]:
                 plain = [
@@ -229,7 +228,8 @@ class Workshop:
         return short
 
     def offer_under(self, view: View, rights: Iterable[Node], origin: str) -> list[Entry]:
-        """Fit right-hand sides under a view, solve them for the target, and offer the best branch."""
+        """Fit right-hand sides under a view, solve them for the target, and offer the best
+        branch."""
         rows, offered = self.judge.search, []
         for right in rights:
             right, loss = self.effort.polish(right, view.rows)
