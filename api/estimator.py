@@ -13,6 +13,7 @@ from eqsmith.agent.settings import Knowledge, Settings
 from eqsmith.discovery import discover
 from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.kernel import Array
+from eqsmith.equations.scoring import WORKING_ROWS
 from eqsmith.tables import LEAST_ROWS, read_problem
 
 
@@ -54,23 +55,32 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
 
         name = getattr(y, "name", None)
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=LEAST_ROWS)
-        y, sigma = y.astype(float), None
-        if sample_weight is not None:
-            weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
-            if not weights.any():
-                raise EqsmithError("Every sample weight is zero.")
-            X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
-            sigma = weights**-0.5 if np.ptp(weights) else None
-        problem = read_problem(
-            self._columns(X), pd.Series(y, name=name), None, sigma, self.descriptions, self.units
-        )
+        weights = _check_sample_weight(sample_weight, X, dtype=float, ensure_non_negative=True)
+        if not weights.any():
+            raise EqsmithError("Every sample weight is zero.")
+        labels = np.flatnonzero(weights)
+        table, weights = np.column_stack([X, y])[labels], weights[labels]
+        if len(table) <= WORKING_ROWS:  # a repeated row and a weighted one must mean the same
+            table, first, groups = np.unique(table, axis=0, return_index=True, return_inverse=True)
+            labels, weights = labels[first], np.bincount(groups.ravel(), weights)
+        columns, target = self._columns(table[:, :-1]), pd.Series(table[:, -1], name=name)
+        sigma = weights**-0.5 if np.ptp(weights) else None
+        problem = read_problem(columns, target, None, sigma, self.descriptions, self.units)
         state = self.random_state
         seed = state if isinstance(state, int) else check_random_state(state).randint(2**31)
         self.run_ = discover(
-            dataclasses.replace(problem, sigma_is_absolute=False), problem.target, model=self.model,
-            method=self.method, tools=self.tools, knowledge=self.knowledge, settings=self.settings,
-            time_limit=self.time_limit, max_samples=self.max_samples, seed=seed, progress=False,
-        )  # fmt: skip
+            dataclasses.replace(problem, sigma_is_absolute=False, labels=labels),
+            problem.target,
+            model=self.model,
+            method=self.method,
+            tools=self.tools,
+            knowledge=self.knowledge,
+            settings=self.settings,
+            time_limit=self.time_limit,
+            max_samples=self.max_samples,
+            seed=seed,
+            progress=False,
+        )
         self.equation_ = self.run_.best
         return self
 

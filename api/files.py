@@ -173,6 +173,9 @@ def _read_text(path: Path, target: str) -> pd.DataFrame:
 
 
 def _check_widths(table: pd.DataFrame, named: int, delimiter: str) -> None:
+    if delimiter == " " and (short := table[named - 1].isna() & table[0].notna()).any():
+        # Between spaces, a missing cell shifts the rest of its row, so none of it can be used.
+        table.loc[short, 1:] = None
     if (extra := table.iloc[:, named:].notna().any(axis=1)).any():
         advice = " If commas are also the decimal marks, save with semicolons." * (delimiter == ",")
         raise EqsmithError(

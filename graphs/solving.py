@@ -32,11 +32,11 @@ def solve(state: State, search: Search) -> State:
     if converged(search):
         return {}
     # A generation with a model takes long anyway, and the solvers should not be starved by it.
-    first, most = (4000, 10_000) if search.chat else (200, 2000)
-    started = time.perf_counter()
-    done, entries = schedule.work(
-        search.workshop, min(first * 2 ** min(state["round"] - 1, 8), most), search.seed
-    )
+    first, most = (4000.0, 10_000.0) if search.chat else (200.0, 2000.0)
+    units, started = min(first * 2 ** min(state["round"] - 1, 8), most), time.perf_counter()
+    if search.chat and state["round"] == 1:  # a short time limit must leave the model its turn
+        units = min(units, 300 * search.clock.remaining)
+    done, entries = schedule.work(search.workshop, units, search.seed)
     search.findings = [*map(_proposal, entries)]
     result = infix(entries[0].node, search.problem.inputs) if entries else "nothing"
     search.record.tools.append(
@@ -59,12 +59,8 @@ def admit_all(search: Search, proposals: Sequence[Proposal], round: int) -> list
 def mine_all(search: Search, candidates: Sequence[Candidate], round: int) -> list[Candidate]:
     entries: list[Entry] = []
     with contextlib.suppress(OutOfTime), np.errstate(all="ignore"):
-        for candidate in {
-            c.node.key: c for c in candidates if not (c.exact and c.node.free == 0)
-        }.values():
-            entries += mine(
-                search.workshop, candidate.node, candidate.id, search.rng("mine", candidate.id)
-            )
+        forms = {c.node.key: (c.node, c.id) for c in candidates if c.node.free or not c.exact}
+        entries = mine(search.workshop, list(forms.values()), search.rng("mine", round))
     return admit_all(search, [*map(_proposal, entries)], round)
 
 

@@ -92,7 +92,7 @@ def solve_under(workshop: Workshop, target: str) -> dict[str, Any]:
 def search_near(workshop: Workshop, expression: str) -> dict[str, Any]:
     """Complete a rough form: insert constants, prune it, and try edits of every part."""
     node = t.anonymous(parse(expression, workshop.judge.problem.inputs))
-    return _evidence(workshop, mine(workshop, node, None, np.random.default_rng(0), 6))
+    return _evidence(workshop, mine(workshop, [(node, None)], np.random.default_rng(0), 6))
 
 
 SOLVERS = (fit_terms, fit_factors, solve_under, search_near)

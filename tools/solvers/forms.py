@@ -137,7 +137,7 @@ def small_form(names: Sequence[str], rng: np.random.Generator) -> Node:
         inner = t.multiply(t.constant(), shaped(depth - 1)) if depth else term()
         inner = t.add(inner, pick(t.ZERO, t.ZERO, t.ONE, t.constant(), term()))
         function = pick(
-            "exp", "exp", "exp", "log", "log", "tanh", "^", "^", "/", "/", "sin", "atan", "erf"
+            "exp", "exp", "exp", "log", "log", "tanh", "^", "^", "/", "/", "sin", "atan"
         )
         if function in "^/":
             return t.power(inner, t.constant() if function == "^" else t.MINUS_ONE)

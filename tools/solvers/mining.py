@@ -1,6 +1,6 @@
 """Getting the most out of a rough proposal: missing constants, needless parts and useful terms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -8,6 +8,8 @@ from eqsmith.equations import tree as t
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.pool import Entry
 from eqsmith.tools.solvers.workshop import Workshop
+
+MOST_EDITED = 4  # of a generation's proposals, so that a large one is not held up
 
 
 def _with_constants(node: Node, exponents: bool) -> Node:
@@ -42,25 +44,26 @@ def _variants(node: Node) -> Iterator[Node]:
 
 
 def mine(
-    shop: Workshop, node: Node, source: int | None, rng: np.random.Generator, steps: int = 2
+    shop: Workshop,
+    proposals: Sequence[tuple[Node, int | None]],
+    rng: np.random.Generator,
+    steps: int = 2,
 ) -> list[Entry]:
-    """The best forms within a few edits of `node`. They also enter the pool."""
-    forms = {form.key: form for form in (node, *_variants(node))}
-    offered = [
-        shop.offer(form, "mining", source, rng) for form in forms.values() if form.free <= 12
-    ]
-    found = [entry for entry in offered if entry and entry.loss < np.inf]
-    if not found:
-        return []
-    fitted = min(found, key=shop.length)
-    shop.pool_terms(fitted.node)
-    best = fitted
-    for _ in range(steps):
-        if best.loss < 1e-12:
-            break
-        children = shop.edit(best, rng)
-        best.visits += 1
-        if (better := min([best, *children], key=shop.length)) is best:
-            break
-        best = better
-    return [shop.shorten(entry) for entry in dict.fromkeys([fitted, best])]
+    """The best forms near each (form, its candidate's id). They also enter the pool."""
+    fitted = []
+    for node, source in proposals:
+        forms = {form.key: form for form in (node, *_variants(node)) if form.free <= 12}
+        offered = [shop.offer(form, "mining", source, rng) for form in forms.values()]
+        if found := [entry for entry in offered if entry and entry.loss < np.inf]:
+            fitted.append(min(found, key=shop.length))
+            shop.pool_terms(fitted[-1].node)
+    results = []
+    for start in sorted(fitted, key=shop.length)[:MOST_EDITED]:
+        best = start
+        for _ in range(steps * (start.loss > 1e-12)):
+            best.visits += 1
+            if (better := min([best, *shop.edit(best, rng)], key=shop.length)) is best:
+                break
+            best = better
+        results += map(shop.shorten, dict.fromkeys([start, best]))
+    return results

@@ -134,7 +134,12 @@ def run_task(shop: Workshop, seed: int) -> str:
         return "local_search"
     solver, left, level = task
     if view := shop.view(left):
-        shop.offer_under(view, solver(shop, view, rng, min(level, 4)), solver.__name__)
+        rights = []
+        for right in solver(shop, view, rng, min(level, 4)):
+            rights.append(right)
+            shop.offer_under(view, [right], solver.__name__)
+        if solver is factor_products:  # near a pole, a right factor may not yet help the target
+            shop.noticed = [*shop.noticed, *rights[1:3], *rights[-3:]][-40:]
     return f"{solver.__name__}({infix(left)})"
 
 

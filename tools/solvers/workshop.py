@@ -22,6 +22,8 @@ from eqsmith.tools.solvers.views import View, view_of
 T = TypeVar("T")
 MOST_CACHED = 7
 MOST_HINTS = 40
+MOST_LISTED = 14  # columns in a library, which grows as their square
+_NODE_LISTS = ("pooled", "hints", "noticed")
 EDITED = " + local_search"
 
 
@@ -32,6 +34,18 @@ def _rounded(node: Node) -> Node:
     return node
 
 
+def _recurring(nodes: Iterable[Node], most: int = 2) -> list[Node]:
+    votes: Counter[str] = Counter()
+    parts: dict[str, Node] = {}
+    for node in nodes:
+        inner = [n for _, n in t.walk(node) if n.args and n.op not in "*^" and n.free < 2]
+        plain = [t.transform(part, _rounded) for part in inner]
+        found = {part.key: part for part in plain if part.columns and not part.free}
+        votes.update(list(found))
+        parts |= found
+    return [parts[key] for key, _ in votes.most_common(most)]
+
+
 class Workshop:
     """Libraries are rebuilt from `names` and `hints` alone, so a resumed run sees the same ones."""
 
@@ -40,14 +54,17 @@ class Workshop:
         self.target = judge.problem.target
         self.pool = Pool()
         self.names = list(judge.problem.inputs)  # the columns that libraries are built over
+        if len(self.names) > MOST_LISTED:
+            self.names = groups.relevant(judge.fitting, self.names, MOST_LISTED)
         self.pooled: list[Node] = []  # terms of the proposals so far
         self.hints: list[Node] = []  # those of them that the libraries hold
+        self.noticed: list[Node] = []  # the best under each view, however they fit the target
         self.exact: Entry | None = None  # the shortest exact equation so far
         self.step = 0  # the place in the schedule
         self._cache: dict[Any, Any] = {}
 
     def snapshot(self) -> dict[str, Any]:
-        saved = {name: [*map(t.to_json, getattr(self, name))] for name in ("pooled", "hints")}
+        saved = {name: [*map(t.to_json, getattr(self, name))] for name in _NODE_LISTS}
         exact = self.exact and self.exact.to_json()
         counters = {"names": self.names, "step": self.step, "spent": self.effort.spent}
         return {"pool": self.pool.snapshot(), "exact": exact, **counters, **saved}
@@ -56,7 +73,8 @@ class Workshop:
         self.pool.restore(saved["pool"])
         self.exact = saved["exact"] and Entry.from_json(saved["exact"])
         self.names, self.step, self.effort.spent = saved["names"], saved["step"], saved["spent"]
-        self.pooled, self.hints = ([*map(t.from_json, saved[n])] for n in ("pooled", "hints"))
+        for name in _NODE_LISTS:
+            setattr(self, name, [*map(t.from_json, saved[name])])
 
     def cached(self, key: Any, build: Callable[[], T]) -> T:
         key = (key, *self.names)
@@ -92,21 +110,11 @@ class Workshop:
         extra += groups.from_curvature(view.rows, view.names)
         return Grammar(view.rows, view.names, self.judge.constraints.functions, extra)
 
-    def features(self, most: int = 3) -> list[Node]:
-        """The constant-free parts that recur in the best forms: candidates for new variables."""
-        votes: Counter[str] = Counter()
-        parts: dict[str, Node] = {}
-        for _, tier in sorted(self.pool.tiers.items()):
-            for entry in tier[:3]:
-                plain = [
-                    t.transform(n, _rounded)
-                    for _, n in t.walk(entry.node)
-                    if n.args and n.op not in "*^" and n.free < 2
-                ]
-                found = {n.key: n for n in plain if n.columns and not n.free}
-                votes.update(list(found))
-                parts |= found
-        return [parts[key] for key, _ in votes.most_common(most)]
+    def features(self) -> list[Node]:
+        """The constant-free parts that recur in good forms: candidates for new variables."""
+        leaders = [e.node for _, tier in sorted(self.pool.tiers.items()) for e in tier[:3]]
+        found = {part.key: part for nodes in (leaders, self.noticed) for part in _recurring(nodes)}
+        return list(found.values())
 
     def library(self, view: View, kind: str, most: int, fitted: bool) -> Library:
         """All transforms of the target share one."""
