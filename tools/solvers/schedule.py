@@ -60,7 +60,11 @@ def feature_sums(
     )
     carriers = carriers.distinct(700)
     powers = [t.power(part, p) for part in features for p in (1, 2, -1)]
-    waves = [t.call(name, part) for part in features if part.op == "+" for name in ("cos", "sin")]
+    angles = [
+        t.split_coefficient(part.args[0])[1] for part in features if part.op in ("sin", "cos")
+    ]
+    angles += [part for part in features if part.op == "+"]
+    waves = [t.call(name, angle) for angle in angles for name in ("cos", "sin")]
     powers += filter(grammar.allowed, waves)
     mixed = products(carriers, listed(view.rows, powers), 2400 * min(level, 1))
     library = joined([carriers, mixed]).distinct(3000)
@@ -111,6 +115,8 @@ def tasks(shop: Workshop) -> Iterator[tuple[Callable[..., Iterator[Node]], Node,
                 yield factor_products, left, 0
             yield sparse_sums, left, level - (level == 1 and index > 3)
             yield feature_sums if left in implicit else power_sums, left, level
+            if index < 3 and len(columns) > 1:
+                yield feature_sums, left, level
             if index % 6 == 0 and len(columns) <= 3:
                 yield paired_sums, y, level + index // 6
             if index % 3 == 2:
@@ -120,7 +126,7 @@ def tasks(shop: Workshop) -> Iterator[tuple[Callable[..., Iterator[Node]], Node,
                     (small_forms, y, level),
                     None,
                 )
-        yield from ((factor_products, y, min(level + 1, 4)), None)
+        yield from ((factor_products, y, min(level + 1, 4)), (feature_sums, y, level), None)
 
 
 def run_task(shop: Workshop, seed: int) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.noise import first_guess
+from eqsmith.equations.noise import Noise, first_guess, typical
 from eqsmith.equations.program import Program, Rows
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.inversion import solve
@@ -46,7 +46,9 @@ def view_of(left: Node, target: str, rows: Rows, names: list[str]) -> View | Non
             # Near a pole or zero of the transform, a few rows would get all the weight.
             weights = np.minimum(weights, 3 * np.median(weights / tempered) * tempered)
     else:
-        weights, names = tempered, [*(name for name in names if name not in left.columns), target]
+        # The terms may all but cancel, so a small left-hand side is no more precise than others.
+        weights = Noise(typical(z)).weights(z)
+        names = [*(name for name in names if name not in left.columns), target]
     scale = np.sqrt(np.mean((z * weights) ** 2))
     return (
         View(left, target, everything.aimed(z, weights / scale), names)

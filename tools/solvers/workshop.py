@@ -34,7 +34,7 @@ def _rounded(node: Node) -> Node:
     return node
 
 
-def _recurring(nodes: Iterable[Node], most: int = 2) -> list[Node]:
+def _recurring(nodes: Iterable[Node], most: int = 3) -> list[Node]:
     votes: Counter[str] = Counter()
     parts: dict[str, Node] = {}
     for node in nodes:
