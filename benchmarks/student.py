@@ -31,6 +31,11 @@ for model in sys.argv[1:]:
     ]
     ignored = sum(not read_tool_calls(call.reply) for call in asked)
     errors = [measure(run.best, t, t.splits())["nmse"] for run, t in zip(runs, tasks, strict=True)]
+    own = [
+        run.tried.query("proposer == 'model' or proposer == 'seed'").scoring_nmse.min()
+        for run in runs
+    ]
+    print(f"{model}: median NMSE {np.median(own):.3g} from its answers alone, without solvers")
     print(
         f"{model}: {valid:.0%} valid; {sum(uses)} of {len(uses)} tool calls well formed, and "
         f"{ignored} of {len(asked)} requests for one ignored; median test NMSE "

@@ -83,9 +83,9 @@ def estimate(rows: Rows, predicted: Array, floors: list[float | None]) -> tuple[
         if not np.isfinite(residuals).all():
             continue
         scale = max(robust_scale(residuals), 1e-9 * typical(rows.y * weights))
-        far = np.abs(residuals) > OUTLIER_LIMIT * scale
-        if not _are_gross(rows, residuals, far):
-            far[:] = False
+        sizes = np.abs(residuals) / scale
+        limits = (OUTLIER_LIMIT * factor for factor in (1, 2, 4))
+        far = sizes > next((k for k in limits if _are_gross(rows, residuals / scale, k)), math.inf)
         scale = max(math.sqrt(np.mean(residuals[~far] ** 2)), 1e-12 * typical(rows.y * weights))
         surprise = far * (4 + np.log(np.maximum(np.abs(residuals) / scale, 1)))
         cost = math.log(scale) + float(np.mean(surprise - np.log(weights)))
@@ -93,12 +93,12 @@ def estimate(rows: Rows, predicted: Array, floors: list[float | None]) -> tuple[
     return min(results, key=lambda result: result[1], default=(Noise(floors[0]), math.inf))
 
 
-def _are_gross(rows: Rows, residuals: Array, far: Array) -> bool:
+def _are_gross(rows: Rows, residuals: Array, limit: float) -> bool:
     """Outliers are few and stand alone. A long tail, or a patch of neighbours, is misfit."""
+    far = np.abs(residuals) > limit
     if len(residuals) < 15 or not 0 < far.sum() <= max(1, MOST_OUTLIERS * len(far)):
         return False
-    sizes = np.abs(residuals) / robust_scale(residuals)
-    shoulder = np.count_nonzero((sizes > 3) & ~far)
+    shoulder = np.count_nonzero((np.abs(residuals) > limit / 2) & ~far)
     if shoulder > 0.5 * far.sum() + 0.012 * len(far) + 1:
         return False
     if "places" not in rows.cache:

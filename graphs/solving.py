@@ -16,6 +16,7 @@ from eqsmith.tools.solvers import schedule
 from eqsmith.tools.solvers.effort import OutOfTime
 from eqsmith.tools.solvers.mining import mine
 from eqsmith.tools.solvers.pool import Entry
+from eqsmith.tools.solvers.simplify import deletions
 
 MOST_NOISE_CHANGES = 6
 ROUGH_LOSS, ROUGH_WORK = 1e-5, 5000  # a fit no closer after this much work is not about to be exact
@@ -91,8 +92,11 @@ def review(search: Search, round: int) -> None:
     leaders = {
         c.node.key: c for c in (best, *front[:: 1 + len(front) * len(judge.working) // 4000])
     }
+    # The best may have grown a part only to reach an outlier, so it is also tried without each.
+    pruned = [node for node in deletions(best.node) if judge.constraints.may_grow(node)]
+    nodes = [*(c.node for c in leaders.values()), *pruned[: 4000 // len(judge.working)]]
     with np.errstate(all="ignore"):
-        noise, robust = judge.likeliest_noise([c.node for c in leaders.values()])
+        noise, robust = judge.likeliest_noise(nodes)
     if noise == judge.noise:
         return
     judge.set_noise(noise, judge.wide)
@@ -108,6 +112,7 @@ def review(search: Search, round: int) -> None:
     with contextlib.suppress(OutOfTime), np.errstate(all="ignore"):
         search.workshop.step = 0
         search.workshop.refresh()
+        search.workshop.offer(robust, "robust_fit")
     progress.best_score = archive.best.score if archive.best else math.inf
     progress.improved_at = search.workshop.effort.spent
     search.note(noise={"floor": noise.floor, "outliers": len(noise.outliers)})
