@@ -5,7 +5,7 @@ import keyword
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from eqsmith.equations import tree as t
 from eqsmith.equations.functions import FUNCTIONS
@@ -53,6 +53,7 @@ class Printer:
     spellings: Mapping[str, str] = field(default_factory=dict)  # of columns
     functions: Mapping[str, str] = field(default_factory=dict)
     pi: str = "pi"
+    stacks: ClassVar[bool] = False  # whether a fraction's bar groups its denominator
 
     def name(self, name: str) -> str:
         return self.spellings.get(name) or quoted(name)
@@ -127,7 +128,8 @@ class Printer:
                 inverse = (
                     base if exponent.value == -1 else Node("^", (base, t.number(-exponent.value)))
                 )
-                bottom.append(self.text(inverse, POWER))
+                alone = self.stacks and not bottom and sum(map(self._divides, t.factors(node))) == 1
+                bottom.append(self.text(inverse, SUM if alone else POWER))
             else:
                 minus, body, level = self._unsigned(factor)
                 negative ^= minus

@@ -15,6 +15,8 @@ chi psi omega"""
 
 
 class Latex(Printer):
+    stacks = True
+
     def name(self, name: str) -> str:
         parts = _PLAIN.fullmatch(name)
         if not parts:
@@ -52,6 +54,8 @@ class Latex(Printer):
 
 class MathML(Printer):
     """MathML Core, which browsers typeset without a script or a network."""
+
+    stacks = True
 
     def name(self, name: str) -> str:
         parts = _PLAIN.fullmatch(name)

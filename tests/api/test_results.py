@@ -35,7 +35,7 @@ def test_latex():
         table(lambda omega_0, x: 2e-7 * omega_0**0.5 / (1 + x**2)),
         "y",
     )
-    assert found.latex() == r"\frac{2 \cdot 10^{-7}\,\sqrt{{\omega_{0}}}}{\left(1 + {x}^{2}\right)}"
+    assert found.latex() == r"\frac{2 \cdot 10^{-7}\,\sqrt{{\omega_{0}}}}{1 + {x}^{2}}"
 
 
 def test_a_saved_run_is_whole_and_replays(finished, tmp_path):

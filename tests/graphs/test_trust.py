@@ -66,6 +66,12 @@ def test_sigma_sets_the_weights():
     )
 
 
+def test_a_loosely_known_constant_is_not_rounded_away():
+    data = table(lambda x: 4.3 * x / (1.45 + x), rows=60, noise=0.02, low=0.1, high=12)
+    best = knowing(data, guesses=["a*x/(b + x)"]).best
+    assert len(best.constants) == 2 and "3/2" not in str(best)
+
+
 def test_cautions():
     t = np.linspace(1, 3, 100)
     assert "cannot be identified" in search({"t": t, "u": t**2, "y": 2 * t**3}).verdict.cautions[0]

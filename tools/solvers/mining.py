@@ -57,7 +57,7 @@ def mine(
         if found := [entry for entry in offered if entry and entry.loss < np.inf]:
             fitted.append(min(found, key=shop.length))
             shop.pool_terms(fitted[-1].node)
-    results = []
+    results: list[Entry] = []
     for start in sorted(fitted, key=shop.length)[:MOST_EDITED]:
         best = start
         for _ in range(steps * (start.loss > 1e-12)):

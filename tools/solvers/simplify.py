@@ -49,6 +49,10 @@ def _snaps(node: Node, rows: Rows, exact: bool) -> Iterator[Node]:
         reach = min(5 * error + 2e-7 * abs(leaf.value) * exact, 0.3 * abs(leaf.value))
         precise = exact and reach < 1e-4 * abs(leaf.value)
         options = [n.value for n in near(leaf.value, reach) if precise or n.cost <= PLAIN_COST]
+        # A loosely known coefficient is a measurement, and rounding it would hide its error.
+        is_exponent = path[-1:] == (1,) and t.at(node, path[:-1]).op == "^"
+        if not is_exponent and error > 0.003 * abs(leaf.value):
+            options = [value for value in options if value == 1]
         options = options[:1] + [1.0] * (error > abs(leaf.value) and 1.0 not in options[:1])
         for value in options:
             yield t.replace_all(
