@@ -163,7 +163,6 @@ def _read_text(path: Path, target: str) -> pd.DataFrame:
         skip_blank_lines=False,
         skipinitialspace=True,
         dtype=str if careful else None,
-        float_precision="round_trip",
         low_memory=False,
     )
     table.index = pd.RangeIndex(skipped + 1, skipped + 1 + len(table), name="line")
