@@ -2,7 +2,6 @@
 
 import csv
 import io
-import itertools
 import re
 import zipfile
 from collections import Counter
@@ -130,10 +129,10 @@ def _read_text(path: Path, target: str) -> pd.DataFrame:
     text = (decoded.unicode_markup or "").rstrip("\x1a")
     if "\x00" in text:
         raise EqsmithError(f"{path} is not a text table. Save it as CSV (UTF-8), xlsx or Parquet.")
-    stream = io.StringIO(text, newline=None)
-    lines = [line.rstrip("\n") for line, _ in zip(stream, range(PEEK), strict=False)]
-    if not text.strip():
+    if not text or text.isspace():
         raise EqsmithError(f"{path} is empty.")
+    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    lines = text[: 1 << 22].split("\n", PEEK)[:PEEK]
     delimiter = max("\t;,| ", key=lambda option: _plausibility(_split(lines, option), target))
     rows = _split(lines, delimiter)
     header = _header_row(rows, target)
@@ -141,8 +140,7 @@ def _read_text(path: Path, target: str) -> pd.DataFrame:
     names = None if header is None else [rows[header][0].lstrip("# "), *rows[header][1:]]
     if names and delimiter == " ":  # a unit in brackets belongs to the name before it
         names = re.sub(r"\0(?=[(\[])", " ", "\0".join(names)).split("\0")
-    stream.seek(0)
-    body = "".join(itertools.islice(stream, skipped, None))
+    body = text[sum(len(line) + 1 for line in lines[:skipped]) :]
     if "#" in body:  # comment lines, but not a spreadsheet's #N/A or #DIV/0!
         body = re.sub(r"(?m)^[ \t]*#(?![A-Z]+[/!?]).*$", "", body)
     data = [
@@ -151,18 +149,25 @@ def _read_text(path: Path, target: str) -> pd.DataFrame:
         if not line.startswith("#")
     ]
     width = max(len(names or ()), *map(len, data), 1)
-    if not body.strip():
+    if not body or body.isspace():
         raise EqsmithError(f"{path} has no rows below its header.")
-    # With decimal commas about, even 1.234 may be a thousand: leave the reading to `cells`.
-    careful = bool(re.search(r'"[^"\n]*\d,\d' if delimiter == "," else r"\d,\d", body))
+    commas = re.search(r'"[^"\n]*\d,\d' if delimiter == "," else r",(?<=\d,)\d", body)
+    # Unless the commas are plainly decimal, even 1.234 may be a thousand: `cells` then decides.
+    plain_commas = (
+        bool(commas)
+        and "." not in body
+        and bool(re.search(r",(?!\d{3}\b)(?<=\d,)\d", body))
+        and delimiter != ","
+    )
     table = pd.read_csv(
-        io.StringIO(body),
+        io.BytesIO(body.encode()),
         sep=r"\s+" if delimiter == " " else delimiter,
         header=None,
         names=range(width),
         skip_blank_lines=False,
         skipinitialspace=True,
-        dtype=str if careful else None,
+        dtype=str if commas and not plain_commas else None,
+        decimal="," if plain_commas else ".",
         low_memory=False,
     )
     table.index = pd.RangeIndex(skipped + 1, skipped + 1 + len(table), name="line")

@@ -29,7 +29,11 @@ class Plot(Figure):
 def _panels(count: int) -> tuple[Plot, list[Any]]:
     across = min(count, 3)
     down = math.ceil(count / across)
-    figure = Plot(figsize=(1.3 + 3.5 * across, 3.2 * down), layout="constrained")
+    width, height = 4.4 * across, 3.2 * down
+    figure = Plot(figsize=(width, height))
+    # Fixed margins, in inches: an automatic layout would draw every figure twice.
+    sides = {"left": 0.95 / width, "right": 1 - 0.2 / width, "wspace": 0.33}
+    figure.subplots_adjust(bottom=0.55 / height, top=1 - 0.15 / height, hspace=0.28, **sides)
     axes = [figure.add_subplot(down, across, index + 1) for index in range(count)]
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)

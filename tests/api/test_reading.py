@@ -34,6 +34,7 @@ def saved(tmp_path, content, name="table.csv"):
         CLEAN.replace(",", "\t").encode("utf-16"),
         "Run 7, March\n\n" + CLEAN.replace("\n1.5", "\n\n,\n# checked\n1.5") + "\n\n",
         "sep=;\n" + SEMICOLONS,
+        SEMICOLONS.replace("\n1,5", "\n-;-\n1,5"),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("1200.5", '"1,200.5"'),
         CLEAN.replace("y\n", "y\nrad,m\n"),
