@@ -13,9 +13,11 @@ from eqsmith.equations.kernel import Array
 from eqsmith.equations.noise import Noise
 from eqsmith.equations.numbers import CONSTANT_COST
 from eqsmith.equations.precision import EXACT_LOSS, Precision
+from eqsmith.equations.printing import named
 from eqsmith.equations.problem import Problem
 from eqsmith.equations.program import Rows
 from eqsmith.equations.tree import Node
+from eqsmith.equations.units import Balance
 
 WORKING_ROWS = 2000  # a search looks at no more; the final fit takes all
 SEARCH_ROWS, WIDE_ROWS = 128, 400
@@ -37,16 +39,23 @@ class Assessment(NamedTuple):
     exact: bool
 
 
-def description_length(node: Node, loss: float, evidence: float, fitted_on: int | None) -> float:
-    """Nats for the equation and its residuals. In-sample errors pay for their optimism."""
-    length = t.description_length(node) + evidence / 2 * math.log(loss + 1e-300)
+def description_length(
+    node: Node, loss: float, evidence: float, fitted_on: int | None, hidden: int = 0
+) -> float:
+    """Nats for the equation and its residuals. In-sample errors pay for their optimism.
+
+    `hidden` counts constants that the form needs but that happen to be round numbers.
+    """
+    length = (
+        t.description_length(node) + hidden * CONSTANT_COST + evidence / 2 * math.log(loss + 1e-300)
+    )
     length += evidence / 2 * UNREADABLE * max(node.size - READABLE_SIZE, 0)
     # Beside a fitted term, a round offset is a coincidence of units, and so in truth fitted too.
     offset = bool(node.linear) and node.op == "+" and node.args[0].op == "number"
     length += CONSTANT_COST - node.args[0].cost + 0.1 if offset else 0
     if fitted_on is None:
         return length
-    spare = fitted_on - node.free - offset
+    spare = fitted_on - node.free - max(offset, hidden)
     if spare < 1:
         return length + EXACT_BONUS * (1 - spare)
     # With few rows, each constant can absorb one whole row, however precise.
@@ -149,10 +158,18 @@ class Judge:
         if not loss < math.inf or (self.held_out and self.fitting.loss(node) == math.inf):
             return Assessment(node, math.inf, math.inf, math.inf, False)
         fitted_on = None if self.held_out else len(rows)
-        score = description_length(node, max(loss, 1e-26), self.evidence, fitted_on)
+        score = description_length(
+            node, max(loss, 1e-26), self.evidence, fitted_on, self._clashes(node)
+        )
         if self.pole_cost:
             score += self.pole_cost * sum(bool(part.free) for part in poles(node, self.search))
         return Assessment(node, loss, nmse, score, False)
+
+    def _clashes(self, node: Node) -> int:
+        """On few rows, a - 1 for a length a can fit by luck. Its 1 is a constant with a unit."""
+        if not self.problem.units or len(self.working) >= FEW_ROWS:
+            return 0
+        return len(Balance(named(node), self.problem.target, self.problem.units).violations())
 
     def structure(self, node: Node) -> tuple[float, float]:
         rows = self.weighted.take(self._all)

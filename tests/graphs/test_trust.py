@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import scipy.special
-from support import SHARED, answer, needs_shared, scripted, table
+from support import ROOT, SHARED, answer, needs_shared, scripted, table
 
 import eqsmith
 
@@ -70,6 +70,13 @@ def test_a_loosely_known_constant_is_not_rounded_away():
     data = table(lambda x: 4.3 * x / (1.45 + x), rows=60, noise=0.02, low=0.1, high=12)
     best = knowing(data, guesses=["a*x/(b + x)"]).best
     assert len(best.constants) == 2 and "3/2" not in str(best)
+
+
+def test_few_rows_do_not_buy_a_round_number_with_a_unit():
+    run = eqsmith.discover(
+        ROOT / "examples/jupiter_moons.csv", "T", model=None, units={"T": "day", "a": "Mm"}
+    )
+    assert run.best.form == "c0*a**(3/2)"
 
 
 def test_cautions():
