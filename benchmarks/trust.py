@@ -27,7 +27,7 @@ def noise():
         jobs.append(
             {"data": rng.uniform(0.5, 5, (rows, 1 + index % 3)), "target": draws[index % 4]}
         )
-    runs = eqsmith.discover_many(jobs, model=None)
+    runs = eqsmith.discover_many(jobs, model=None, max_samples=12)
     print(collections.Counter(run.verdict.kind for run in runs))
     print([(len(run.problem), str(run.best)) for run in runs if run.verdict.kind != "no-relation"])
 

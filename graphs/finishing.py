@@ -9,6 +9,7 @@ import numpy as np
 from eqsmith.agent.archive import Candidate
 from eqsmith.equations import noise as noises
 from eqsmith.equations import rivals
+from eqsmith.equations import tree as t
 from eqsmith.equations.equation import Equation
 from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.fitting import polish
@@ -18,10 +19,12 @@ from eqsmith.equations.program import Rows
 from eqsmith.equations.verdict import Verdict, judge_equation
 from eqsmith.graphs import solving
 from eqsmith.graphs.search import Proposal, Search, State
+from eqsmith.tools.diagnostics import spearman
 from eqsmith.tools.solvers.effort import Effort
 from eqsmith.tools.solvers.simplify import simplify
 
 RELATION_MARGIN = 4.0  # nats by which a relation must beat a constant
+RELATION_Z = 4.0  # standard errors of rank correlation that a weak one must show
 RIVAL_MARGIN = 10.0  # nats of description length
 NEARLY_AS_GOOD = 0.95  # of what the best equation explains
 MOST_RIVALS = 5
@@ -124,14 +127,24 @@ def _choose(search: Search, round: int) -> Candidate:
     rows = search.problem.rows()
     # The search saw only some of a long table's rows, and the answer must hold on all of them.
     best = next((c for c in archive.leaders if rows.loss(c.node) < math.inf), archive.best)
-    flat = min(
-        (c for c in archive.by_form.values() if not c.node.columns), key=archive.merit, default=None
-    )
-    return (
-        flat
-        if flat and best.score > flat.score - RELATION_MARGIN and search.method.solvers
-        else best
-    )
+    levels = [c for c in archive.by_form.values() if not c.node.columns]
+    if not levels or not search.method.solvers or best.exact:
+        return best
+    if best.score < min(c.score for c in levels) - RELATION_MARGIN and _follows_target(
+        search, best
+    ):
+        return best
+    search.judge.set_noise(Noise(None))  # relative error would pull a constant towards zero
+    level = search.admit(Proposal(t.constant(), "seed", "constant"), round)
+    return level if isinstance(level, Candidate) else best
+
+
+def _follows_target(search: Search, best: Candidate) -> bool:
+    """Under relative error, a form can gain by chasing the few smallest values of pure noise."""
+    rows = search.judge.working
+    if len(rows) < 30 or best.nmse < 0.5:
+        return True
+    return spearman(rows.values(best.node), rows.y) * math.sqrt(len(rows)) > RELATION_Z
 
 
 def _rivals(search: Search, best: Candidate) -> list[Candidate]:

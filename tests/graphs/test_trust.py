@@ -20,6 +20,14 @@ def test_pure_noise_has_no_relation(rows):
     assert run.verdict.kind == "no-relation" and run.best.size == 1
 
 
+def test_noise_near_zero_has_no_relation_and_gives_its_mean():
+    rng = np.random.default_rng(0)
+    data = {"x": rng.uniform(0.5, 5, 180), "y": rng.random(180)}
+    run = search(data)
+    assert run.verdict.kind == "no-relation"
+    assert run.best.predict(data) == pytest.approx(np.full(180, data["y"].mean()))
+
+
 def test_a_constant_target_gives_that_constant():
     run = search(table(lambda x: 2.75 + 0 * x))
     assert (str(run.best), run.verdict.kind) == ("2.75", "exact")
