@@ -150,8 +150,7 @@ class Chat:
         self._tokens_left = (self.settings.max_tokens or math.inf) - self.usage.tokens
         threads = []
         for request, call in zip(requests, calls, strict=True):
-            # Reserved here, in order, so that the budgets cut a run off at the same place each
-            # time.
+            # Reserved in order, so that a budget cuts a run off at the same place each time.
             if not self.clock.expired() and not self.fault and (granted := self._reserve(request)):
                 work = (self._send, granted, call, on_reply)
                 threads.append(

@@ -22,6 +22,7 @@ class Borrowed:
     spec: str
     name: str
     address: str
+    embedded: bool
     key: str = field(repr=False)
 
 
@@ -38,7 +39,7 @@ def open_model(spec: Any, clock: Clock) -> Model:
         from eqsmith.agent.server import Server
 
         server = Server(spec.address, spec.key, "", clock)
-        server.name, server.embedded = spec.name, True
+        server.name, server.embedded = spec.name, spec.embedded
         return server
     if hasattr(spec, "invoke"):
         return LangChainModel(spec)
@@ -101,10 +102,10 @@ class LangChainModel:
 class Recording:
     """Gives the replies of a saved run again."""
 
-    embedded = True
-
-    def __init__(self, name: str, small: bool, calls: Iterable[Call]) -> None:
-        self.name, self.small = name, small
+    def __init__(
+        self, name: str, calls: Iterable[Call] = (), small: bool = False, embedded: bool = False
+    ) -> None:
+        self.name, self.small, self.embedded = name, small, embedded
         # A retry changes the top bits of a seed.
         self._calls = {call.seed % (1 << 28): call for call in calls}
 

@@ -104,8 +104,7 @@ def convert(folder: Path, out: Path) -> None:
     ):
         raise ModelError(
             "Only Llama-architecture models with a byte-level tokenizer and plain RoPE are "
-            "converted. "
-            "Name a GGUF copy of this one."
+            "converted. Name a GGUF copy of this one."
         )
     writer = gguf.GGUFWriter(out, "llama", use_temp_file=True)
     heads = config["num_attention_heads"]

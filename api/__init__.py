@@ -7,7 +7,8 @@ from eqsmith.discovery import discover, discover_many, fit, load, prepare, repla
 from eqsmith.equations.errors import EqsmithError
 
 if TYPE_CHECKING:
-    from eqsmith.agent.settings import Knowledge, Settings
+    from eqsmith.agent.knowledge import Knowledge
+    from eqsmith.agent.settings import Settings
     from eqsmith.equations.equation import Equation
     from eqsmith.equations.functions import add_function
     from eqsmith.equations.verdict import Verdict
@@ -38,7 +39,7 @@ __all__ = [
 # Imported on first use, so that `eqsmith --help` answers at once.
 _HOMES = {
     "Equation": "equations.equation",
-    "Knowledge": "agent.settings",
+    "Knowledge": "agent.knowledge",
     "Run": "run",
     "Settings": "agent.settings",
     "SymbolicRegressor": "estimator",

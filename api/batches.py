@@ -8,11 +8,18 @@ import joblib
 
 from eqsmith.agent.clock import Clock
 from eqsmith.agent.models import DEFAULT, Borrowed, open_model, resolve
+from eqsmith.equations.errors import EqsmithError
 
 
 def run_batch(
-    function: Callable[..., Any], jobs: list[dict[str, Any]], n_jobs: int | None
+    function: Callable[..., Any],
+    jobs: list[dict[str, Any]],
+    n_jobs: int | None,
+    lazily: bool = False,
 ) -> Iterator[Any]:
+    """`lazily` gives each result once it is ready, which not every joblib backend can."""
+    if n_jobs == 0:
+        raise EqsmithError("The number of jobs cannot be 0. Give 1 or more, or -1 for all cores.")
     with contextlib.ExitStack() as stack:
         started: dict[str, Borrowed] = {}
         for job in jobs:
@@ -20,8 +27,10 @@ def run_batch(
             if isinstance(spec, str) and spec.partition(":")[0] in ("local", "vllm"):
                 if spec not in started:
                     model: Any = stack.enter_context(contextlib.closing(open_model(spec, Clock())))
-                    started[spec] = Borrowed(spec, model.name, model.address, model.key)
+                    started[spec] = Borrowed(
+                        spec, model.name, model.address, model.embedded, model.key
+                    )
                 job["model"] = started[spec]
-        yield from joblib.Parallel(n_jobs)(
+        yield from joblib.Parallel(n_jobs, return_as="generator" if lazily else "list")(
             joblib.delayed(function)(**{"progress": False, **job}) for job in jobs
         )

@@ -91,6 +91,7 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument("--models", nargs="+", default=["default"], metavar="SPEC")
     bench.add_argument("--seeds", nargs="+", type=int, default=[0], metavar="N")
     bench.add_argument("--only", nargs="+", default=[], metavar="NAME", help="problems or families")
+    bench.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth of them")
     bench.add_argument("--rows", type=int, help="train on the first N rows")
     bench.add_argument("--noise", type=float, default=0.0, help="relative noise to add")
     bench.add_argument("--jobs", type=int, default=1)

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 from eqsmith.equations.errors import EqsmithError, not_among
 
 if TYPE_CHECKING:
-    from eqsmith.agent.settings import Knowledge, Settings
+    from eqsmith.agent.knowledge import Knowledge
+    from eqsmith.agent.settings import Settings
     from eqsmith.equations.equation import Equation
     from eqsmith.run import Run
     from eqsmith.session import Session
@@ -119,14 +120,16 @@ def fit(
 
     import numpy as np
 
-    from eqsmith.agent.settings import read_bounds, read_formula
+    from eqsmith.agent.knowledge import read_bounds, read_formula
     from eqsmith.equations import fitting
     from eqsmith.equations import tree as t
     from eqsmith.equations.equation import Equation
-    from eqsmith.tables import read_problem
+    from eqsmith.tables import Table
 
-    problem = read_problem(data, target, None, sigma, None, units, expression=expression)
-    node = read_formula(expression, problem)
+    table = Table(data, target, sigma)
+    node = read_formula(expression, table.others, table.target)
+    used = [name for name in table.others if name in node.columns]
+    problem = table.problem(used, units=units, as_given=True)
     names = list(dict.fromkeys(leaf.name for leaf in t.constants(node)))
     for name, value in (start or {}).items():
         if name not in names:
@@ -172,7 +175,8 @@ def replay(saved: Run | Folder, **changes: Any) -> Run:
 
     run = saved if isinstance(saved, Run) else load(saved)
     name, last = run.options["model_name"], run.trace[-1].inputs
-    model = name and Recording(name, run.options["small"], run.trace.calls)
+    traits = {trait: run.options.get(trait, False) for trait in ("small", "embedded")}
+    model = name and Recording(name, run.trace.calls, **traits)
     given = {"model": model, "time_limit": None, "max_samples": max(last["samples"], 1)} | changes
     with Session(run.problem, Options.from_json(run.options, given), progress=False) as session:
         return session.run()

@@ -9,7 +9,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from eqsmith.agent.settings import Knowledge, Settings
+from eqsmith.agent.knowledge import Knowledge
+from eqsmith.agent.settings import Settings
 from eqsmith.discovery import discover
 from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.kernel import Array

@@ -6,11 +6,14 @@ import re
 import zipfile
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from eqsmith.cells import is_text
 from eqsmith.equations.errors import EqsmithError
+from eqsmith.equations.units import is_unit
 
 MOST_BYTES = 1 << 30
 MOST_SHEET_BYTES = 1 << 28  # of a workbook, unpacked
@@ -20,22 +23,50 @@ _NUMERIC = re.compile(
 )
 
 
-def read_file(path: Path, target: str) -> pd.DataFrame:
-    """The index holds each row's line number. Cells that need care are left as text."""
+class Contents(NamedTuple):
+    frame: pd.DataFrame  # indexed by line number; cells that need care are left as text
+    units: dict[str, str]
+    notes: list[str]
+
+
+def read_file(path: Path, target: str) -> Contents:
     try:
         if path.stat().st_size > MOST_BYTES:
             raise EqsmithError(f"{path} is over the limit of {MOST_BYTES >> 30} GB.")
         if path.suffix.lower() in (".parquet", ".pq"):
-            return pd.read_parquet(path)
+            return Contents(pd.read_parquet(path), {}, [])
         if path.suffix.lower() in (".xlsx", ".xlsm"):
-            return _read_workbook(path, target)
-        return _read_text(path, target)
+            return _tidied(_read_workbook(path, target))
+        return _tidied(_read_text(path, target))
     except EqsmithError:
         raise
     except OSError as error:
         raise EqsmithError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (ValueError, KeyError, csv.Error, zipfile.BadZipFile) as error:
         raise EqsmithError(f"Cannot read {path} as a table: {str(error).strip()}") from None
+
+
+def _tidied(frame: pd.DataFrame) -> Contents:
+    """Without blank rows, repeats of the header, a row of units or columns with no name."""
+    text = [i for i in range(frame.shape[1]) if is_text(frame.iloc[:, i])]
+    blank, repeat = frame.isna().to_numpy(copy=True), np.zeros(frame.shape, bool)
+    for i in text:
+        cells = frame.iloc[:, i].astype("str").str.strip()
+        blank[:, i] |= (cells == "").to_numpy(bool)
+        repeat[:, i] = (cells == frame.columns[i]).to_numpy(bool)
+    nameless = np.asarray(frame.columns == "")
+    notes = ["A column without a name was left out."] * bool((nameless & ~blank.all(axis=0)).any())
+    frame = frame.loc[~(blank | repeat).all(axis=1), ~nameless]
+    units = _units_in(frame.iloc[0]) if len(frame) and text else {}
+    return Contents(frame.iloc[1:] if units else frame, units, notes)
+
+
+def _units_in(row: pd.Series) -> dict[str, str]:
+    """By column, if the row holds nothing else."""
+    cells = [(name, str(cell).strip(" ()[]")) for name, cell in row.fillna("").items()]
+    filled = {str(name): cell for name, cell in cells if cell not in ("", "-")}
+    numeric = any(re.fullmatch(r"[-+.,\d]*\d.*", cell) for cell in filled.values())
+    return filled if not numeric and all(map(is_unit, filled.values())) else {}
 
 
 def _is_numeric(cell: Any) -> bool:

@@ -171,11 +171,11 @@ class Run:
         import dataclasses
 
         from eqsmith.session import Options, Session
-        from eqsmith.tables import read_problem
+        from eqsmith.tables import Table
 
         old = self.problem
         options = Options.from_json(self.options, changes)
-        new = read_problem(data, old.target, old.inputs, sigma, keep_all=True)
+        new = Table(data, old.target, sigma).problem(old.inputs, as_given=True)
         if (old.sigma is None) != (new.sigma is None):
             raise EqsmithError("Give sigma for the new rows if, and only if, the first run had it.")
         for name, unit in new.units.items():

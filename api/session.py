@@ -11,8 +11,9 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from eqsmith.agent.clock import Clock
+from eqsmith.agent.knowledge import Knowledge
 from eqsmith.agent.models import Borrowed, open_model, resolve
-from eqsmith.agent.settings import Knowledge, Settings, check_count, check_seconds
+from eqsmith.agent.settings import Settings, check_count, check_positive
 from eqsmith.equations.errors import EqsmithError, not_among
 from eqsmith.equations.fitting import warm_up
 from eqsmith.equations.problem import Problem
@@ -47,7 +48,7 @@ class Options:
                 "Pass `knowledge` as an eqsmith.Knowledge, and `settings` as an eqsmith.Settings."
             )
         self.tools = [*map(as_tool, self.tools)]
-        check_seconds("time_limit", self.time_limit)
+        check_positive("time_limit", self.time_limit)
         check_count("max_samples", self.max_samples)
         check_count("seed", -1 if self.seed is None else self.seed, least=0)
         self.seed, self.max_samples = int(self.seed), self.max_samples and int(self.max_samples)
@@ -105,7 +106,8 @@ class Session:
         started: float | None = None,
     ) -> None:
         method = method_for(options.method, options.settings, options.model is not None)
-        options.knowledge.constraints(problem)  # a mistake in it should not wait for a download
+        # Read first: a mistake in it should not wait for a download.
+        constraints = options.knowledge.constraints(problem)
         self._options, self._progress = options.to_json(), progress
         clock = Clock(options.time_limit, started)
         clock.reserve = 0.25 + 3e-6 * len(problem) if options.time_limit else 0.0
@@ -123,10 +125,11 @@ class Session:
             self._options |= {
                 "model_name": model and model.name,
                 "small": bool(model and model.small),
+                "embedded": bool(model and model.embedded),
             }
             self.search = Search(
-                problem, method, model, options.settings, options.knowledge, options.tools, clock,
-                options.max_samples, options.seed,
+                problem, method, model, options.settings, options.knowledge, constraints,
+                options.tools, clock, options.max_samples, options.seed,
             )  # fmt: skip
             stack.callback(self.search.close)
             self.graph = build_graph(

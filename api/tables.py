@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eqsmith.agent.settings import check_case
 from eqsmith.cells import Cells, is_text, marks_of, place
 from eqsmith.equations.errors import EqsmithError, not_among
 from eqsmith.equations.kernel import Array
-from eqsmith.equations.parsing import parse
 from eqsmith.equations.problem import Problem
-from eqsmith.equations.units import read_unit
+from eqsmith.equations.units import is_unit, read_unit
 from eqsmith.files import read_file
 
 MOST_ROWS, MOST_INPUTS, LEAST_ROWS = 5_000_000, 50, 3
@@ -31,78 +29,23 @@ def read_problem(
     sigma: Any = None,
     descriptions: Mapping[str, str] | None = None,
     units: Mapping[str, Any] | None = None,
-    expression: str | None = None,
-    keep_all: bool = False,
 ) -> Problem:
-    """With `expression`, the inputs are the columns that it uses. With that or `keep_all`, a single
-    row or a constant column is accepted."""
-    keep_all = keep_all or expression is not None
     if isinstance(data, Problem):
         return data
-    table = _Table(data, target)
-    sigma_name = table.add("sigma", sigma) if sigma is not None else None
-    others = [name for name in table.columns if name not in (table.target, sigma_name)]
-    if isinstance(expression, str):
-        node = parse(expression, list(table.columns))
-        check_case(node, others)
-        inputs = [name for name in others if name in node.columns]
-    chosen = (
-        others
-        if inputs is None
-        else [*map(table.find, [inputs] if isinstance(inputs, str) else inputs)]
-    )
-    if table.target in chosen:
-        raise EqsmithError(f"The target {table.target!r} cannot also be an input.")
-    values = table.numbers(
-        [table.target, *chosen, *filter(None, [sigma_name])],
-        optional=chosen if inputs is None else [],
-    )
-    complete = ~np.isnan(np.array(list(values.values()))).any(axis=0)
-    if dropped := len(complete) - int(complete.sum()):
-        table.notes.append(f"{dropped} row(s) with gaps were dropped.")
-        values = {name: column[complete] for name, column in values.items()}
-    if complete.sum() < (1 if keep_all else LEAST_ROWS):
-        raise EqsmithError(
-            f"The table has {complete.sum()} complete row(s), and at least {LEAST_ROWS} are needed."
-        )
-    y, errors = values.pop(table.target), values.pop(sigma_name) if sigma_name else None
-    if errors is not None and (errors <= 0).any():
-        raise EqsmithError(f"sigma must be positive, and is {errors.min():g} on some row.")
-    for name in [name for name, x in values.items() if not keep_all and x.min() == x.max()]:
-        table.notes.append(f"The column {name!r} was left out: it never changes.")
-        del values[name]
-    if not values and not keep_all and y.min() != y.max():
-        raise EqsmithError(
-            " ".join(["There is no numeric input column that varies.", *table.notes])
-        )
-    if len(values) > MOST_INPUTS:
-        raise EqsmithError(
-            f"{len(values)} inputs are over the limit of {MOST_INPUTS}. Choose some with `inputs`."
-        )
-    kept = {table.target, *values}
-    described = {table.find(name): str(text) for name, text in (descriptions or {}).items()}
-    return Problem(
-        table.target,
-        tuple(values),
-        np.array(list(values.values())).reshape(len(values), len(y)),
-        y,
-        errors,
-        {name: text for name, text in described.items() if name in kept},
-        {name: unit for name, unit in table.all_units(units or {}).items() if name in kept},
-        table.notes,
-        table.positions[complete],
-        errors is not None,
-    )
+    return Table(data, target, sigma).problem(inputs, descriptions, units)
 
 
-class _Table:
-    def __init__(self, data: Any, target: Any) -> None:
+class Table:
+    """Named columns, of which only those that a problem uses are read as numbers."""
+
+    def __init__(self, data: Any, target: Any, sigma: Any = None) -> None:
         self.notes: list[str] = []
         self.units: dict[str, str] = {}
         self.columns: Columns = {}
         named = isinstance(target, str | int | np.integer)
         if isinstance(data, str | os.PathLike):
-            data = self._tidied(read_file(Path(data).expanduser(), str(target) if named else ""))
+            hint = str(target) if named else ""
+            data, self.units, self.notes = read_file(Path(data).expanduser(), hint)
         elif not hasattr(data, "items"):
             data = _from_array(data)
         for name, column in data.items():
@@ -115,7 +58,64 @@ class _Table:
         if not lengths or lengths == {0}:
             raise EqsmithError("The table is empty.")
         self.positions = np.arange(max(lengths))
-        self.target = self.add("y", target)
+        self.target = self._add("y", target)
+        self.sigma = None if sigma is None else self._add("sigma", sigma)
+        self.others = [name for name in self.columns if name not in (self.target, self.sigma)]
+
+    def problem(
+        self,
+        inputs: Sequence[str] | None = None,
+        descriptions: Mapping[str, str] | None = None,
+        units: Mapping[str, Any] | None = None,
+        as_given: bool = False,
+    ) -> Problem:
+        """`as_given` accepts a single row or a constant column, which a search could not use."""
+        listed = [inputs] if isinstance(inputs, str) else inputs
+        chosen = self.others if listed is None else [*map(self.find, listed)]
+        if self.target in chosen:
+            raise EqsmithError(f"The target {self.target!r} cannot also be an input.")
+        values = self._numbers(
+            [self.target, *chosen, *filter(None, [self.sigma])],
+            optional=chosen if inputs is None else [],
+        )
+        complete = ~np.isnan(np.array(list(values.values()))).any(axis=0)
+        if dropped := len(complete) - int(complete.sum()):
+            self.notes.append(f"{dropped} row(s) with gaps were dropped.")
+            values = {name: column[complete] for name, column in values.items()}
+        if complete.sum() < (1 if as_given else LEAST_ROWS):
+            raise EqsmithError(
+                f"The table has {complete.sum()} complete row(s), "
+                f"and at least {LEAST_ROWS} are needed."
+            )
+        y, errors = values.pop(self.target), values.pop(self.sigma) if self.sigma else None
+        if errors is not None and (errors <= 0).any():
+            raise EqsmithError(f"sigma must be positive, and is {errors.min():g} on some row.")
+        for name in [name for name, x in values.items() if not as_given and x.min() == x.max()]:
+            self.notes.append(f"The column {name!r} was left out: it never changes.")
+            del values[name]
+        if not values and not as_given and y.min() != y.max():
+            raise EqsmithError(
+                " ".join(["There is no numeric input column that varies.", *self.notes])
+            )
+        if len(values) > MOST_INPUTS:
+            raise EqsmithError(
+                f"{len(values)} inputs are over the limit of {MOST_INPUTS}. "
+                "Choose some with `inputs`."
+            )
+        kept = {self.target, *values}
+        described = {self.find(name): str(text) for name, text in (descriptions or {}).items()}
+        return Problem(
+            self.target,
+            tuple(values),
+            np.array(list(values.values())).reshape(len(values), len(y)),
+            y,
+            errors,
+            {name: text for name, text in described.items() if name in kept},
+            {name: unit for name, unit in self._all_units(units or {}).items() if name in kept},
+            self.notes,
+            self.positions[complete],
+            errors is not None,
+        )
 
     def _put(self, name: str, column: Any) -> None:
         if name in self.columns:
@@ -131,36 +131,6 @@ class _Table:
         plain = type(column) is np.ndarray and column.dtype.kind in "fiub"
         self.columns[name] = column if plain else pd.Series(column, name=name)
 
-    def _tidied(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Without blank rows, repeats of the header, a row of units or columns with no name."""
-        if frame.index.name != "line":
-            return frame
-        text = [i for i in range(frame.shape[1]) if is_text(frame.iloc[:, i])]
-        blank, repeat = frame.isna().to_numpy(copy=True), np.zeros(frame.shape, bool)
-        for i in text:
-            cells = frame.iloc[:, i].astype("str").str.strip()
-            blank[:, i] |= (cells == "").to_numpy(bool)
-            repeat[:, i] = (cells == frame.columns[i]).to_numpy(bool)
-        nameless = np.asarray(frame.columns == "")
-        if (nameless & ~blank.all(axis=0)).any():
-            self.notes.append("A column without a name was left out.")
-        frame = frame.loc[~(blank | repeat).all(axis=1), ~nameless]
-        first = (
-            [str(cell).strip(" ()[]") for cell in frame.iloc[0].fillna("")]
-            if len(frame) and text
-            else []
-        )
-        if first and not any(re.fullmatch(r"[-+.,\d]*\d.*", cell) for cell in first):
-            units = {
-                name: cell
-                for name, cell in zip(frame.columns, first, strict=True)
-                if _is_unit(cell)
-            }
-            if units and all(cell in ("", "-", *units.values()) for cell in first):
-                self.units |= units
-                frame = frame.iloc[1:]
-        return frame
-
     def find(self, name: Any) -> str:
         """A column by its name, by its name without the unit, or by its position."""
         names, wanted = list(self.columns), str(name).strip()
@@ -171,7 +141,7 @@ class _Table:
             return names[name]
         raise EqsmithError(not_among("column", name, names[:60]))
 
-    def add(self, name: str, given: Any) -> str:
+    def _add(self, name: str, given: Any) -> str:
         """The name of a column that is given by name, or that is added from its values."""
         if isinstance(given, str) or (name == "y" and isinstance(given, int | np.integer)):
             return self.find(given)
@@ -200,7 +170,7 @@ class _Table:
             )
         return name
 
-    def numbers(self, names: list[str], optional: Sequence[str]) -> dict[str, Array]:
+    def _numbers(self, names: list[str], optional: Sequence[str]) -> dict[str, Array]:
         """Gaps become NaN. An `optional` column that holds no numbers is left out, with a note."""
         series = {n: c for n, c in self.columns.items() if isinstance(c, pd.Series)}
         cells = {n: Cells(c) for n, c in series.items() if is_text(c) and n in names}
@@ -231,9 +201,9 @@ class _Table:
                 raise EqsmithError(f"The column {name!r} holds no numbers.")
         return result
 
-    def all_units(self, given: Mapping[str, Any]) -> dict[str, str]:
+    def _all_units(self, given: Mapping[str, Any]) -> dict[str, str]:
         found = {name: _WITH_UNIT.fullmatch(name) for name in self.columns}
-        units = {name: parts[2] for name, parts in found.items() if parts and _is_unit(parts[2])}
+        units = {name: parts[2] for name, parts in found.items() if parts and is_unit(parts[2])}
         units |= self.units
         for name, unit in given.items():
             name, text = self.find(name), str(unit).strip() or "dimensionless"
@@ -247,13 +217,6 @@ class _Table:
                 )
             units[name] = text
         return units
-
-
-def _is_unit(text: str) -> bool:
-    try:
-        return bool(text) and read_unit(text) is not None
-    except EqsmithError:
-        return False
 
 
 def _from_array(data: Any) -> Columns:

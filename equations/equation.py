@@ -88,6 +88,8 @@ class Equation:
         """Student's confidence interval for each constant, given this form."""
         from scipy.special import stdtrit
 
+        if not 0 < level < 1:
+            raise EqsmithError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
         reach, values = float(stdtrit(self.freedom, 0.5 + level / 2)), self.constants
         return {n: (values[n] - reach * e, values[n] + reach * e) for n, e in self.errors.items()}
 

@@ -27,6 +27,13 @@ def read_unit(text: str) -> Any:
         raise EqsmithError(f"{text!r} is not a unit that pint knows.") from None
 
 
+def is_unit(text: str) -> bool:
+    try:
+        return bool(text) and read_unit(text) is not None
+    except EqsmithError:
+        return False
+
+
 def exponent_table(
     units: Mapping[str, str], names: Sequence[str], *, base: bool = True
 ) -> tuple[list[str], dict[str, Array]]:

@@ -72,9 +72,9 @@ def judge_equation(
     cautions = []
     if tied := tied_inputs(rows):
         cautions.append(
-            f"The inputs move together ({', '.join(tied)} can be told from the others), so "
-            "the form "
-            "cannot be identified: other equations agree on these rows and differ away from them."
+            f"The inputs move together ({', '.join(tied)} can be told from the others), so the "
+            "form cannot be identified: other equations agree on these rows and differ away from "
+            "them."
         )
     elif exact and (rivals or (node.cost > MOST_SURE_COST and node.free > 4)):
         cautions.append(

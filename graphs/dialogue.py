@@ -71,6 +71,13 @@ def analyse(state: State, search: Search) -> State:
     return {}
 
 
+def _one_sample_will_do(search: Search) -> bool:
+    """Once the solvers are exact, a model on the same cores is heard, but not waited for long."""
+    shares_cores = search.chat is not None and search.chat.model.embedded
+    solved = search.method.schedule and search.workshop.exact is not None
+    return shares_cores and solved and not search.own_tools
+
+
 def propose(state: State, search: Search) -> State:
     """Ask for every open sample's next reply, side by side."""
     if not search.chat:
@@ -81,9 +88,13 @@ def propose(state: State, search: Search) -> State:
             zip(state["parents"], state["operators"], strict=True), state["samples"]
         )
         search.drafts = [
-            prompting.first_draft(search, _parents(search, ids), operator, serial)
+            prompting.first_draft(
+                search, _parents(search, ids), operator, prompting.owes_a_call(search, serial)
+            )
             for serial, (ids, operator) in samples
         ]
+        for draft in search.drafts[1:] if _one_sample_will_do(search) else ():
+            draft.done = True
     waiting = {index: draft for index, draft in enumerate(search.drafts) if not draft.done}
     requests = [
         prompting.request(

@@ -70,9 +70,8 @@ def stop_reason(state: State, search: Search) -> str | None:
         return "interrupted"
     if chat and chat.fault:
         return "model-failed"
-    heard = state["round"] > 0 or not (
-        best and best.node.columns
-    )  # a guess does not silence the model
+    # An exact guess does not silence the model.
+    heard = state["round"] > 0 or not (best and best.node.columns)
     if best and best.exact and heard and (not scheduled or solving.converged(search)):
         return "exact"
     if not search.problem.inputs:

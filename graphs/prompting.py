@@ -11,7 +11,7 @@ from eqsmith.agent.archive import Candidate
 from eqsmith.agent.chat import Messages, Request
 from eqsmith.agent.memory import EXEMPLARS
 from eqsmith.equations.equation import Equation
-from eqsmith.equations.printing import digits, identifiers, infix, quoted, skeleton
+from eqsmith.equations.printing import digits, infix, quoted, skeleton
 from eqsmith.graphs.search import TURNS, Draft, Search
 from eqsmith.prompts import render
 from eqsmith.tools import diagnostics
@@ -21,6 +21,8 @@ FULL_REPLY = 8192
 COMPACT_REPLY = {"propose": 72, "analyse": 200, "reflect": 64}
 COMPACT_SIZE = 24  # a small model only copies a longer parent, slowly
 SAMPLE_ROWS = 12
+MOST_REPORTS = 256
+TOOL_EVERY = 4  # samples
 
 
 def request(
@@ -90,9 +92,9 @@ def data_profile(search: Search) -> str:
 
 def parent_report(search: Search, parent: Candidate) -> str:
     """The residual and dimensional parts of equation 12."""
-    if search.cache.get("reported") is None or len(search.cache["reported"]) > 256:
-        search.cache["reported"] = {}
-    if parent.id not in search.cache["reported"]:
+    if len(search.reports) > MOST_REPORTS:
+        search.reports.clear()
+    if parent.id not in search.reports:
         sample = search.visible.thinned(diagnostics.MOST_ROWS)
         equation = Equation.of(parent.node, sample)
         reports = [
@@ -105,15 +107,15 @@ def parent_report(search: Search, parent: Candidate) -> str:
                 for r in reports
                 if "consistent" not in r
             ]
-        search.cache["reported"][parent.id] = "\n".join(reports)
-    return search.cache["reported"][parent.id]
+        search.reports[parent.id] = "\n".join(reports)
+    return search.reports[parent.id]
 
 
-def opening(search: Search, parents: list[Candidate], operator: str, must_call: bool) -> Messages:
+def _opening(search: Search, parents: list[Candidate], operator: str, must_call: bool) -> Messages:
     """The first messages of a sample."""
     method, archive = search.method, search.archive
-    if "profile" not in search.cache:
-        search.cache["profile"] = data_profile(search)
+    if search.profile is None:
+        search.profile = data_profile(search)
     if search.compact:
         from_scratch = method.solvers and operator == "regenerate"
         parents = [p for p in parents[:2] if p.node.size <= COMPACT_SIZE and not from_scratch]
@@ -130,7 +132,7 @@ def opening(search: Search, parents: list[Candidate], operator: str, must_call: 
         tools=list(search.tools.values()),
         own_tools=search.own_tools,
         turns=TURNS - 1,
-        profile=search.cache["profile"],
+        profile=search.profile,
         insights=search.memory.insights,
         front=[shown(search, candidate) for candidate in archive.front()[-8:]] if playbook else [],
         tried=search.progress.tried if playbook else [],
@@ -143,19 +145,17 @@ def opening(search: Search, parents: list[Candidate], operator: str, must_call: 
     )
 
 
-def first_draft(search: Search, parents: list[Candidate], operator: str, serial: int) -> Draft:
+def owes_a_call(search: Search, serial: int) -> bool:
     """One in four of a small model's samples is asked to call a tool: it seldom would unasked."""
-    must_call = search.compact and bool(search.tools) and serial % 4 == 3
+    knowledge_first = serial < TOOL_EVERY and search.informed and not search.own_tools
+    due = (serial + 1) % TOOL_EVERY == 0 and not knowledge_first
+    return due and search.compact and bool(search.tools)
+
+
+def first_draft(search: Search, parents: list[Candidate], operator: str, must_call: bool) -> Draft:
+    if must_call or not (search.compact and search.informed and operator == "regenerate"):
+        return Draft(_opening(search, parents, operator, must_call), must_call)
     problem = search.problem
-    if (
-        not search.compact
-        or operator != "regenerate"
-        or not search.informed
-        or (must_call and search.own_tools)
-    ):
-        return Draft(opening(search, parents, operator, must_call), must_call)
-    if must_call and serial > 3:
-        return Draft(opening(search, parents, operator, True), True)
     quantities = [
         f"{shortened(problem.descriptions.get(name, ''), 300)} {quoted(name)}".strip()
         for name in problem.columns
@@ -196,7 +196,7 @@ def analysis_messages(
         **problem_values(search),
         compact=search.compact,
         parents=[shown(search, parent) for parent in parents],
-        arguments=list(identifiers(search.problem.columns, {"np", "scipy"}).values()),
+        arguments=search.sandbox.arguments,
         failures=failures,
     )
 

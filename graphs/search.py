@@ -14,15 +14,16 @@ import numpy as np
 from eqsmith.agent.archive import Archive, Candidate
 from eqsmith.agent.chat import Chat, Messages, Model, Usage
 from eqsmith.agent.clock import Clock
+from eqsmith.agent.knowledge import Knowledge
 from eqsmith.agent.memory import Memory
 from eqsmith.agent.policy import Policy
 from eqsmith.agent.population import Population
 from eqsmith.agent.replies import ToolCall
-from eqsmith.agent.settings import Knowledge, Settings
+from eqsmith.agent.settings import Settings
 from eqsmith.equations import tree as t
+from eqsmith.equations.constraints import Constraints
 from eqsmith.equations.noise import Noise
 from eqsmith.equations.numbers import CONSTANT_COST
-from eqsmith.equations.printing import identifiers
 from eqsmith.equations.problem import Problem
 from eqsmith.equations.scoring import Judge
 from eqsmith.equations.tree import Node
@@ -36,10 +37,9 @@ from eqsmith.tools.solvers.effort import Effort
 from eqsmith.tools.solvers.workshop import Workshop
 
 TURNS = 4  # a sample's replies: up to three tool calls, then its answer
-RECALL_CREDIT, MOST_RECALLED = (
-    0.6,
-    15.0,
-)  # the share of its structure's cost that is waived, and of how much
+RECALL_CREDIT = 0.6  # the share of a recalled form's structure that costs nothing
+MOST_RECALLED = 15.0  # nats of structure to which that applies
+SPLIT_FROM, PAPERS_SPLIT_FROM = 400, 20  # rows
 visiting: contextvars.ContextVar[Record] = contextvars.ContextVar("visiting")
 
 
@@ -102,17 +102,14 @@ class Search:
         model: Model | None,
         settings: Settings,
         knowledge: Knowledge,
+        constraints: Constraints,
         tools: Sequence[Tool],
         clock: Clock,
         max_samples: int | None,
         seed: int,
     ) -> None:
-        self.problem, self.method, self.settings, self.knowledge = (
-            problem,
-            method,
-            settings,
-            knowledge,
-        )
+        self.problem, self.method = problem, method
+        self.settings, self.knowledge = settings, knowledge
         self.clock, self.seed, self.own_tools = clock, seed, list(tools)
         limits = (
             max_samples,
@@ -123,9 +120,12 @@ class Search:
         self.max_samples = max_samples or (
             math.inf if any(limits) or clock.limit < math.inf else method.samples
         )
-        constraints = knowledge.constraints(problem)
         self.judge = Judge(
-            problem, constraints, seed, 400 if method.solvers else 20, plain=not method.solvers
+            problem,
+            constraints,
+            seed,
+            SPLIT_FROM if method.solvers else PAPERS_SPLIT_FROM,
+            plain=not method.solvers,
         )
         self.archive = Archive(by_length=method.solvers)
         self.population = Population(method.islands, self.archive)
@@ -136,11 +136,11 @@ class Search:
         self.compact = settings.prompt_style == "compact" or (
             settings.prompt_style == "auto" and bool(model and model.small)
         )
-        self.watchers: list[
-            Callable[[Any], None]
-        ] = []  # given each Record, and each Call as it returns
+        self.watchers: list[Callable[[Any], None]] = []  # given each Record and each Call
         self.informed = method.solvers and bool(problem.descriptions or knowledge.context)
-        self.cache: dict[Any, Any] = {}
+        self.profile: str | None = None  # the data as prompts describe it
+        self.reports: dict[int, str] = {}  # on recent parents, by id
+        self.patience: dict[int, float] = {}  # the solvers', by the best candidate's id
         self.outcome: Any = None
         self.new_generation()
 
@@ -148,6 +148,7 @@ class Search:
         self.drafts: list[Draft] = []
         self.findings: list[Proposal] = []
         self.analysis = ""
+        self.workshop.hints = self.workshop.pooled
 
     def rng(self, purpose: str, *counters: int) -> np.random.Generator:
         """Randomness is derived afresh, so there is none to save and none shared among threads."""
@@ -178,11 +179,7 @@ class Search:
 
     @cached_property
     def sandbox(self) -> Sandbox:
-        columns = self.visible.columns
-        safe = identifiers(columns, {"np", "scipy"})
-        return Sandbox(
-            {safe[name]: values for name, values in columns.items()}, lambda: self.clock.remaining
-        )
+        return Sandbox(self.visible.columns, lambda: self.clock.remaining)
 
     @cached_property
     def tools(self) -> dict[str, Tool]:

@@ -126,9 +126,9 @@ def converged(search: Search) -> bool:
     best, idle = search.archive.best, search.workshop.effort.spent - search.progress.improved_at
     if best is None:
         return idle > 60_000
-    if search.cache.get("patience", (None,))[0] != best.id:
-        search.cache["patience"] = best.id, _patience(search, best)
-    return idle >= search.cache["patience"][1]
+    if best.id not in search.patience:
+        search.patience = {best.id: _patience(search, best)}
+    return idle >= search.patience[best.id]
 
 
 def _patience(search: Search, best: Candidate) -> float:

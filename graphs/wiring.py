@@ -15,9 +15,7 @@ from eqsmith.graphs.search import Search, State, visiting
 from eqsmith.graphs.solving import solve
 from eqsmith.graphs.trace import Record
 
-NodeFunction = Callable[
-    ..., Any
-]  # takes the state, and the Search if it asks for a second argument
+NodeFunction = Callable[..., Any]  # of the state, and of the Search if it takes two arguments
 
 
 def traced(name: str, function: NodeFunction, search: Search) -> Callable[[State], State]:

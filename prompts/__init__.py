@@ -31,8 +31,7 @@ class _Role(str):
 
 
 def render(name: str, **values: Any) -> list[dict[str, str]]:
-    """The messages of a template, in which {{ system }}, {{ user }} and {{ assistant }} open
-    one."""
+    """A template's messages. {{ system }}, {{ user }} and {{ assistant }} each open one."""
     roles = {role: _Role(f"{_ROLE}{role}{_ROLE}") for role in ("system", "user", "assistant")}
     parts = _templates().get_template(f"{name}.jinja").render(**values, **roles).split(_ROLE)[1:]
     return [

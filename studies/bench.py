@@ -13,7 +13,7 @@ import pandas as pd
 
 import eqsmith
 from eqsmith.agent.models import resolve
-from eqsmith.agent.settings import Settings
+from eqsmith.agent.settings import Settings, check_count, check_positive
 from eqsmith.batches import run_batch
 from eqsmith.equations.equation import Equation, nmse
 from eqsmith.equations.errors import EqsmithError, not_among
@@ -34,6 +34,7 @@ def bench(
     models: Sequence[str] = ("default",),
     seeds: Sequence[int] = (0,),
     only: Sequence[str] = (),
+    every: int = 1,
     rows: int | None = None,
     noise: float = 0.0,
     jobs: int = 1,
@@ -50,6 +51,10 @@ def bench(
     for name in set(only) - set(labels):
         raise EqsmithError(not_among("problem or family", name, labels))
     tasks = [task for task in tasks if not only or task.name in only or task.family in only]
+    check_count("every", every)
+    check_count("rows", rows)
+    check_positive("noise", noise or None)
+    tasks = tasks[::every]
     # Only the default method runs without a model.
     arms = [
         (m, resolve(s))
@@ -157,7 +162,11 @@ def summarise(results: pd.DataFrame) -> str:
         runs=("problem", "size"),
         mean_nmse=("nmse", "mean"),
         **{name: (name, how) for name, how in measures.items()},
+        on_lineage=("model_on_lineage", "mean"),
+        **{name: (name, "sum") for name in ("samples", "valid", "tool_calls", "tool_calls_ok")},
     )
+    by_seed["valid"] /= by_seed.pop("samples")
+    by_seed["tool_calls_ok"] /= by_seed["tool_calls"]
     lines = [["family", *_ARM, *by_seed.columns], ["---"] * (3 + len(by_seed.columns))]
     for key, group in by_seed.groupby(level=[0, 1, 2], sort=False):
         cells = [

@@ -13,16 +13,16 @@ from eqsmith.agent.archive import Candidate
 from eqsmith.agent.chat import Messages
 from eqsmith.agent.models import Recording
 from eqsmith.agent.replies import read_code, read_equation, read_tool_calls, split_reasoning
-from eqsmith.agent.settings import Settings
+from eqsmith.agent.settings import Settings, check_count
 from eqsmith.batches import run_batch
 from eqsmith.equations import tree as t
 from eqsmith.equations.errors import EqsmithError
-from eqsmith.equations.printing import identifiers, quoted, skeleton
+from eqsmith.equations.printing import quoted, skeleton
 from eqsmith.equations.tree import Node
 from eqsmith.graphs import dialogue, evolution, prompting
 from eqsmith.graphs.search import Draft, Proposal, Search
 from eqsmith.prompts import render
-from eqsmith.storage import encoded, write_whole, writing
+from eqsmith.storage import encoded, writing
 from eqsmith.studies.laws import generated_tasks
 from eqsmith.studies.metrics import true_law
 from eqsmith.studies.problems import Task, read_tasks
@@ -30,7 +30,9 @@ from eqsmith.tools.sandbox import Sandbox
 
 CODE_TRIES = 10
 SOLVER_SAMPLES = 16  # a few seconds of the solvers' work
+ASKED_SHARE = 0.5  # of the tool calls; from the rest a student learns to call one unasked
 Example = dict[str, Any]
+Lesson = tuple[str, Messages, str]  # kind, prompt, reply
 
 
 def distill(
@@ -39,6 +41,8 @@ def distill(
 ) -> str:  # fmt: skip
     """Write one {"messages": [...]} a line. The last message is the reply to learn."""
     path = Path(out).expanduser()
+    check_count("count", count)
+    check_count("seed", seed, least=0)
     if path.exists():
         raise EqsmithError(f"{path} exists. Choose a new file.")
     tasks = (
@@ -52,21 +56,25 @@ def distill(
         {"task": task, "model": model, "settings": settings, "seed": seed + i}
         for i, task in enumerate(tasks)
     ]
-    examples = [example for taught in run_batch(_teach, planned, jobs) for example in taught]
-    if not examples:
+    written = 0
+    # Each problem's examples are kept at once: a teacher may cost money, and may fail midway.
+    for taught in filter(None, run_batch(_teach, planned, jobs, lazily=True)):
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("ab") as file:
+                file.write(b"".join(map(encoded, taught)))
+        written += len(taught)
+    if not written:
         raise EqsmithError(
             "No reply of the teacher led to an equation that fits, so nothing was written."
         )
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, b"".join(map(encoded, examples)))
-    return f"Wrote {len(examples)} examples from {len(planned)} problems to {path}."
+    return f"Wrote {written} examples from {len(planned)} problems to {path}."
 
 
 def _teach(task: Task, model: Any, **options: Any) -> list[Example]:
     train = task.splits()["train"]
     # Teaching from the solvers builds a student's prompts, and never sends them.
-    student = {"model": Recording("student", False, []), "method": "default"}
+    student = {"model": Recording("student"), "method": "default"}
     chosen = student if model is None else {"model": model, "method": "proaug"}
     with (
         eqsmith.prepare(**task.arguments(train), **chosen, **options) as session,
@@ -106,21 +114,31 @@ def _fits(search: Search, reply: str, bar: float) -> bool:
     return isinstance(outcome, Candidate) and outcome.nmse <= bar
 
 
-def _tool_call(node: Node, target: str) -> str:
-    """The call that leads the solvers straight to this form."""
-    body, left = t.split_coefficient(node)[1], quoted(target)
+def _call(tool: str, **arguments: Any) -> str:
+    spelt = ", ".join(
+        f"{name}={json.dumps(v, ensure_ascii=False)}" for name, v in arguments.items()
+    )
+    return f"<tool>{tool}({spelt})</tool>"
+
+
+def _ways_to(winner: Node, parent: Node, target: str) -> Iterator[tuple[str, str]]:
+    """(kind, reply) for each action that may reach the winner, the least knowing first."""
+    body, left = t.split_coefficient(winner)[1], quoted(target)
     base, exponent = t.split_power(body)
     if base.op == "+" and exponent.value in (-1, 0.5):
         body, left = base, f"1/{left}" if exponent.value < 0 else f"{left}**2"
+    yield "search_near", _call("search_near", expression=skeleton(parent))
+    yield "solve_under", _call("solve_under", target=left)
     if body.op == "+":
         terms = [skeleton(t.split_coefficient(term)[1]) for term in body.args if term.columns]
-        return f"<tool>fit_terms(terms={json.dumps(terms)}, target={json.dumps(left)})</tool>"
-    return f"<tool>fit_factors(factors={json.dumps([*map(skeleton, t.factors(body))])})</tool>"
+        yield "fit_terms", _call("fit_terms", terms=terms, target=left)
+    else:
+        yield "fit_factors", _call("fit_factors", factors=[*map(skeleton, t.factors(body))])
+    yield "answer", f"<answer>{skeleton(winner)}</answer>"
 
 
-def _from_solvers(
-    search: Search, task: Task, train: np.ndarray, bar: float
-) -> Iterator[tuple[str, Messages, str]]:
+def _from_solvers(search: Search, task: Task, train: np.ndarray, bar: float) -> Iterator[Lesson]:
+    """The parent in a prompt is a step that the solvers passed on the way to their winner."""
     run = eqsmith.discover(
         **task.arguments(train), model=None, max_samples=SOLVER_SAMPLES, progress=False
     )
@@ -129,25 +147,20 @@ def _from_solvers(
         return
     stones = [run.candidates[id].node for id in run.outcome.front if id != winner.id]
     admitted = [search.admit(Proposal(node, "seed", "front"), 0) for node in stones if node.columns]
-    parents = [
-        c for c in (search.archive[0], *admitted) if isinstance(c, Candidate) and c.nmse > bar
-    ]
-    replies = {
-        "answer": f"<answer>{skeleton(winner.node)}</answer>",
-        "tool": _tool_call(winner.node, task.target),
-    }
+    steps = [c for c in (search.archive[0], *admitted) if isinstance(c, Candidate) and c.nmse > bar]
+    if not steps:
+        return
+    parent, lessons = steps[rng.integers(len(steps))], []
     # The prompts are made first: trying a reply puts the answer on the front that they show.
-    prompts = {}
-    for kind in replies:
-        operator = str(rng.choice(["mutate", "refine", "regenerate"]))
-        parent = [parents[rng.integers(len(parents))]] if parents else []
-        prompts[kind] = prompting.opening(search, parent, operator, must_call=kind == "tool")
-    yield from (
-        (kind, prompts[kind], reply) for kind, reply in replies.items() if _fits(search, reply, bar)
-    )
+    for kind, reply in _ways_to(winner.node, parent.node, task.target):
+        operator = str(rng.choice(["mutate", "refine", *["regenerate"] * (kind != "search_near")]))
+        asked = kind != "answer" and (operator == "regenerate" or rng.random() < ASKED_SHARE)
+        draft = prompting.first_draft(search, [parent], operator, search.compact and asked)
+        lessons.append((kind, draft.messages, reply))
+    yield from (lesson for lesson in lessons if _fits(search, lesson[2], bar))
 
 
-def _from_model(search: Search, law: Node, bar: float) -> Iterator[tuple[str, Messages, str]]:
+def _from_model(search: Search, law: Node, bar: float) -> Iterator[Lesson]:
     """ProAug's two stages. The hint goes only into the teacher's copy of a prompt."""
 
     def ask(purpose: str, prompt: Messages, turn: int) -> str:
@@ -170,7 +183,7 @@ def _from_model(search: Search, law: Node, bar: float) -> Iterator[tuple[str, Me
             f"A model can teach only where analysis code runs: {search.sandbox.fault}."
         )
     parents, failures, lessons = [search.archive[0]], list[tuple[str, str]](), []
-    without_analysis = prompting.opening(search, parents, "", False)
+    without_analysis = prompting.first_draft(search, parents, "", False).messages
     for turn in range(CODE_TRIES):
         prompt = prompting.analysis_messages(search, parents, failures[-1:])
         reply = ask("analyse", prompt, turn)
@@ -182,7 +195,8 @@ def _from_model(search: Search, law: Node, bar: float) -> Iterator[tuple[str, Me
             lessons = [("analysis", prompt, reply)]
             break
         failures.append((read_code(reply), text))
-    stages = [("answer", prompting.opening(search, parents, "", False))] * bool(lessons)
+    with_analysis = prompting.first_draft(search, parents, "", False).messages
+    stages = [("answer", with_analysis)] * bool(lessons)
     stages += [("answer-after-failure", without_analysis)] * bool(failures)
     for turn, (kind, prompt) in enumerate(stages):
         if _fits(search, reply := ask("propose", prompt, turn), bar):
@@ -195,9 +209,8 @@ def _tells_the_law(search: Search, code: str, result: str, law: Node) -> bool:
     if law.size > 4 and spelt in result.replace(" ", "").replace("^", "**").replace("np.", ""):
         return True
     rng, columns = search.rng("scramble"), search.visible.columns
-    safe = identifiers(columns, {"np", "scipy"})
     other = Sandbox(
-        {safe[name]: rng.permutation(x) * rng.uniform(1, 2, len(x)) for name, x in columns.items()}
+        {name: rng.permutation(x) * rng.uniform(1, 2, len(x)) for name, x in columns.items()}
     )
     try:
         return other.run(code).text == result

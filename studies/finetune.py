@@ -5,7 +5,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from eqsmith.agent.settings import check_count, check_positive
 from eqsmith.equations.errors import EqsmithError
+from eqsmith.storage import writing
 
 BATCH = 4
 
@@ -20,7 +22,8 @@ def read_examples(path: Path) -> list[dict[str, Any]]:
         try:
             if line.strip():
                 *prompt, reply = json.loads(line)["messages"]
-                if not prompt or reply["role"] != "assistant":
+                texts = all(isinstance(m["content"], str) and m["role"] for m in (*prompt, reply))
+                if not prompt or not texts or reply["role"] != "assistant":
                     raise ValueError
                 examples.append({"prompt": prompt, "completion": [reply]})
         except (ValueError, KeyError, TypeError):
@@ -41,6 +44,9 @@ def finetune(
     seed: int = 0,
 ) -> str:
     """The adapter is merged in, so `out` is an ordinary model folder, for vLLM or `local:`."""
+    check_positive("epochs", epochs)
+    check_positive("learning_rate", learning_rate)
+    check_count("seed", seed, least=0)
     folder, rows = Path(out).expanduser(), read_examples(Path(examples).expanduser())
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise EqsmithError(f"{folder} is not empty. Choose a new folder.")
@@ -52,6 +58,8 @@ def finetune(
         from trl import SFTConfig, SFTTrainer
     except ImportError as error:
         raise EqsmithError(f"Fine-tuning needs eqsmith's [train] extra: {error}.") from None
+    with writing(folder):  # found out now, not after the training
+        folder.mkdir(parents=True, exist_ok=True)
     set_seed(seed)
     gpu = torch.cuda.is_available()
     half = gpu and torch.cuda.is_bf16_supported()
@@ -62,6 +70,8 @@ def finetune(
         )
     except (OSError, ValueError) as error:
         raise EqsmithError(f"Cannot load {base}: {str(error).splitlines()[0]}") from None
+    if not tokenizer.chat_template:
+        raise EqsmithError(f"{base} has no chat template. Name an instruction-tuned model.")
     with tempfile.TemporaryDirectory() as scratch:
         config = SFTConfig(
             scratch,

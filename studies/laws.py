@@ -62,7 +62,7 @@ def _splits(rows: Array) -> dict[str, Array]:
 def generated_tasks(count: int, seed: int) -> Iterator[Task]:
     rng, made = np.random.default_rng(seed), 0
     while made < count:
-        target, *inputs = rng.choice(_NAMES, rng.integers(2, 5), replace=False).tolist()
+        target, *inputs = rng.choice(_NAMES, rng.integers(2, 7), replace=False).tolist()
         law, X = _law(inputs, rng), rng.uniform(0.5, 5, (len(inputs), 200))
         y = evaluate(parse(law, inputs), inputs, X)
         if np.isfinite(y).all() and np.ptp(y) > 1e-3:

@@ -18,8 +18,7 @@ _DOMAINS = ("chem_react", "bio_pop_growth", "phys_osc", "matsci")
 
 @dataclass
 class Task:
-    """`splits()` gives "train", "test", and maybe "ood" and "probe", with the target in column
-    0."""
+    """`splits()` gives "train", "test", and maybe "ood" and "probe", the target first."""
 
     name: str
     family: str

@@ -192,6 +192,12 @@ def test_vllm_is_started_behind_a_key_and_stopped(tmp_path, monkeypatch):
         socket.create_connection(("127.0.0.1", port))
 
 
+def test_an_embedded_model_is_heard_once_when_the_solvers_are_exact():
+    run = eqsmith.discover(table(lambda a, b: 3.3 * a / b), "y", model=TINY_MODEL)
+    assert run.verdict.kind == "exact" and run.usage.samples == 1
+    assert history(eqsmith.replay(run)) == history(run)
+
+
 def test_the_graph_on_a_real_small_model():
     data = table(lambda a: 3.3 * a**1.5, rows=30, noise=0.01)
     run = eqsmith.discover(data, "y", model=TINY_MODEL, max_samples=4)

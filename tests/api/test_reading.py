@@ -95,7 +95,7 @@ def test_what_is_left_out_is_noted():
         (CLEAN, {"units": {"y": "m**9**9**9"}}, "is not a unit"),
         (CLEAN, {"inputs": ["y"]}, "cannot also be an input"),
         (CLEAN, {"sigma": 0}, "must be positive"),
-        (CLEAN, {"time_limit": -1}, "positive number of seconds"),
+        (CLEAN, {"time_limit": -1}, "time_limit must be a positive number"),
         (CLEAN, {"method": "delibrate"}, "Did you mean 'deliberate'"),
         (bytes(range(256)), {}, "not a text table"),
     ],

@@ -65,6 +65,11 @@ def test_intervals_cover_the_truth():
     assert 0.90 <= covered / 150 <= 0.99
 
 
+def test_a_level_in_percent_is_refused():
+    with pytest.raises(eqsmith.EqsmithError, match="between 0 and 1"):
+        eqsmith.fit("a*x", table(lambda x: x, noise=0.1), "y").intervals(95)
+
+
 def test_constants_carry_units_and_print_to_their_precision():
     data = table(lambda t: 4.9 * t**2 + 3, noise=0.01)
     found = eqsmith.fit("a*t**2 + b", data, "y", units={"t": "s", "y": "m"})

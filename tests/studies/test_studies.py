@@ -52,6 +52,10 @@ def test_bench_measures_and_resumes(suite, tmp_path):
     assert (
         direct["acc_all_0.01"] == 0 < direct["acc_share_0.1"] < 1 and 0 < direct["ood_nmse"] < 0.1
     )
+    header, _, *lines = (line.strip("| ").split(" | ") for line in first.splitlines())
+    assert [dict(zip(header, line, strict=True))["valid"] for line in lines] == ["1 ± 0"] * 2 + [
+        "-"
+    ]
     assert "±" in first and (tmp_path / "out/samples.png").stat().st_size
 
 
@@ -93,7 +97,8 @@ def test_the_solvers_teach_in_a_runs_own_prompts(suite, tmp_path, server):
     distill(tmp_path / "a.jsonl", source=suite)
     taught = {example["kind"]: example["messages"] for example in examples(tmp_path / "a.jsonl")}
     assert (
-        taught["tool"][-1]["content"].startswith("<tool>fit_terms(")
+        taught["fit_terms"][-1]["content"].startswith("<tool>fit_terms(")
+        and taught["solve_under"][-1]["content"] == '<tool>solve_under(target="y")</tool>'
         and "x**2" in taught["answer"][-1]["content"]
     )
     settings = eqsmith.Settings(prompt_style="compact", solvers=False)
@@ -132,6 +137,36 @@ def test_printed_laws_and_bad_fits_are_dropped(suite, tmp_path, code, final):
         pytest.raises(eqsmith.EqsmithError, match="nothing was written"),
     ):
         distill(tmp_path / "a.jsonl", server.url, suite)
+
+
+def test_a_teacher_that_fails_midway_loses_nothing(suite, tmp_path):
+    listing = tmp_path / "suite/problems.json"
+    listing.write_text(json.dumps(json.loads(listing.read_text()) * 2))
+    with teacher("x.mean()") as server, pytest.raises(eqsmith.EqsmithError, match="refused"):
+        script = server.script
+        server.script = lambda body: (
+            script(body) if len(server.requests) < 3 else (402, "no credit")
+        )
+        distill(tmp_path / "a.jsonl", server.url, suite)
+    assert [example["kind"] for example in examples(tmp_path / "a.jsonl")] == ["analysis", "answer"]
+
+
+@pytest.mark.parametrize(
+    "line, cause",
+    [
+        ("distill {new} --count 0", "count must be"),
+        ("distill {new} --jobs 0 --count 1", "jobs cannot be 0"),
+        ("distill {suite}/problems.json", "exists"),
+        ("bench {suite} --out {new} --every 0", "every must be"),
+        ("bench {suite} --out {new} --noise nan", "noise must be"),
+        ("finetune {suite}/problems.json --out {new} --epochs 0", "epochs must be"),
+        ("finetune {suite}/problems.json --out {new}", "Line 1"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_written(line, cause, suite, tmp_path):
+    with pytest.raises(SystemExit, match=cause):
+        main([word.format(suite=suite, new=tmp_path / "new") for word in line.split()])
+    assert not (tmp_path / "new").exists()
 
 
 @pytest.mark.slow

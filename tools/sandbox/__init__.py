@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eqsmith.equations.kernel import Array
+from eqsmith.equations.printing import identifiers
 from eqsmith.tools.definition import shortened, tool
 
 SECONDS = 10.0
@@ -46,6 +47,7 @@ class Sandbox:
         self, columns: Mapping[str, Array], time_left: Callable[[], float] = lambda: SECONDS
     ) -> None:
         self._columns, self._time_left = columns, time_left
+        self.arguments = list(identifiers(columns, {"np", "scipy"}).values())  # as code names them
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.RLock()
         self._fault: str | None = None
@@ -76,7 +78,7 @@ class Sandbox:
             start_new_session=True,
         )
         table = np.array(list(self._columns.values()), dtype=float)
-        setup = {"names": list(self._columns), "bytes": table.nbytes}
+        setup = {"names": self.arguments, "bytes": table.nbytes}
         setup |= {"memory": MEMORY, "output": OUTPUT, "scratch": SCRATCH}
         with tempfile.NamedTemporaryFile() as canary:
             self._exchange(setup, table.tobytes())
@@ -93,8 +95,7 @@ class Sandbox:
             return Outcome(False, "The sandbox has stopped.")
 
     def run(self, code: str) -> Outcome:
-        """Call the `extract_dataset_info` that `code` defines, on the target and then the
-        inputs."""
+        """Call the `extract_dataset_info` that `code` defines, on the columns."""
         with self._lock:
             if self.fault:
                 return Outcome(False, f"Analysis code is switched off: {self.fault}.")

@@ -1,5 +1,4 @@
-"""Whole forms found in one go under a view: products of factors, sparse sums, sums of power
-laws."""
+"""Whole forms found in one go under a view: products, sparse sums and sums of power laws."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -62,8 +61,7 @@ def sums(
     evidence: float,
     rng: np.random.Generator | None = None,
 ) -> Iterator[Node]:
-    """The target as `fixed` terms plus a few from the library. With `rng`, from random first
-    terms."""
+    """The target as `fixed` terms plus a few from the library; with `rng`, from random starts."""
     columns = np.array([rows.values(term) for term in fixed]).reshape(len(fixed), len(rows))
     base = (np.nan_to_num(columns * rows.w, posinf=0, neginf=0), rows.y * rows.w)
     levels = (

@@ -17,7 +17,7 @@ from eqsmith.tools.solvers.subsets import SubsetSearch
 from eqsmith.tools.solvers.views import View, transforms
 from eqsmith.tools.solvers.workshop import Workshop
 
-Solver = Callable[[Workshop, View, np.random.Generator], Iterator[Node]]
+Solver = Callable[[Workshop, View, np.random.Generator, int], Iterator[Node]]
 
 
 def factor_products(
@@ -99,7 +99,7 @@ def power_sums(shop: Workshop, view: View, rng: np.random.Generator, level: int)
         yield from forms.power_sums(view.rows, view.names, signs, 5, rng, shop.effort)
 
 
-def tasks(shop: Workshop) -> Iterator[tuple[Callable[..., Iterator[Node]], Node, int] | None]:
+def tasks(shop: Workshop) -> Iterator[tuple[Solver, Node, int] | None]:
     """(solver, left-hand side, level), without end. None stands for a spell of local search."""
     y, *others = transforms(shop.target, shop.judge.search.y)
     columns = [t.column(name) for name in shop.names]
@@ -163,7 +163,6 @@ def _narrow_columns(shop: Workshop, step: int) -> None:
 def work(shop: Workshop, units: float, seed: int) -> tuple[list[str], list[Entry]]:
     """Follow the schedule for about `units`, or until something exact is found."""
     done, stop, exact = [], shop.effort.spent + units, shop.exact
-    shop.hints = shop.pooled
     with np.errstate(all="ignore"):
         while shop.effort.spent < stop and shop.exact is exact:
             try:
@@ -171,10 +170,7 @@ def work(shop: Workshop, units: float, seed: int) -> tuple[list[str], list[Entry
                 done.append(run_task(shop, seed))
             except OutOfTime:
                 break
-            except (
-                ArithmeticError,
-                np.linalg.LinAlgError,
-            ) as error:  # data at the limits of floats
+            except (ArithmeticError, np.linalg.LinAlgError) as error:  # at the limits of floats
                 done.append(f"failed: {error}")
         with shop.effort.overtime():
             return done, shop.findings()

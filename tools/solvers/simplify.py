@@ -131,10 +131,10 @@ def rewrites(node: Node) -> Iterator[Node]:
             yield t.replace(node, path, option)
 
 
-def simplify(node: Node, judge: Judge, effort: Effort, rows: Rows | None = None) -> Node:
+def simplify(node: Node, judge: Judge, effort: Effort) -> Node:
     """Take the first step that shortens the description, again and again."""
     exact = judge.in_rounding_errors(node)
-    node, rows = exact or (node, rows or judge.search)
+    node, rows = exact or (node, judge.search)
     evidence = EXACT_EVIDENCE if exact else min(judge.evidence, len(rows))
     floor = 0.3 if exact else 1e-26
 

@@ -236,8 +236,7 @@ class Workshop:
         return short
 
     def offer_under(self, view: View, rights: Iterable[Node], origin: str) -> list[Entry]:
-        """Fit right-hand sides under a view, solve them for the target, and offer the best
-        branch."""
+        """Fit each right-hand side, solve it for the target, and offer the best branch."""
         rows, offered = self.judge.search, []
         for right in rights:
             right, loss = self.effort.polish(right, view.rows)

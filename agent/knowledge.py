@@ -1,0 +1,130 @@
+"""What the user knows of the answer, read and checked against the table."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from eqsmith.agent.settings import check_count
+from eqsmith.equations import tree as t
+from eqsmith.equations.constraints import DEFAULT_MAX_SIZE, Constraints
+from eqsmith.equations.equation import Equation
+from eqsmith.equations.errors import EqsmithError, not_among
+from eqsmith.equations.functions import BUILT_IN, FUNCTIONS, add_function
+from eqsmith.equations.parsing import parse
+from eqsmith.equations.problem import Problem
+from eqsmith.equations.tree import Node
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """What is known of the answer. Solvers and model obey it alike."""
+
+    context: str = ""  # free text for the model
+    guesses: Sequence[str | Equation] = ()
+    template: str | None = None  # such as "a*x + f(T)"
+    functions: Sequence[str | Callable[..., Any]] | None = None  # the only ones allowed
+    extra_functions: Sequence[Callable[..., Any]] = ()  # allowed as well
+    bounds: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
+    max_size: int = DEFAULT_MAX_SIZE
+    required: Sequence[str] = ()
+    predicate: Callable[[Equation], bool] | None = None
+
+    def __post_init__(self) -> None:
+        check_count("max_size", self.max_size)
+        for name in ("guesses", "functions", "required"):
+            value = getattr(self, name)
+            if value is not None:
+                object.__setattr__(
+                    self, name, (value,) if isinstance(value, str | Equation) else tuple(value)
+                )
+
+    def constraints(self, problem: Problem) -> Constraints:
+        listed = [*(BUILT_IN if self.functions is None else self.functions), *self.extra_functions]
+        functions = tuple(map(_function_name, listed))
+        for name in self.required:
+            if name not in problem.inputs:
+                raise EqsmithError(not_among("input", name, problem.inputs))
+        template = self._template(problem)
+        forms = [*self.starting_forms(problem), *([template] if template else [])]
+        names = [leaf.name for form in forms for leaf in t.constants(form)]
+        test = self.predicate
+        return Constraints(
+            BUILT_IN
+            if functions == BUILT_IN
+            else (*functions, *(t.functions_in(template) if template else ())),
+            self.max_size,
+            frozenset(self.required),
+            read_bounds(self.bounds, names),
+            template,
+            (lambda node: bool(test(Equation.of(node, problem)))) if test else None,
+        )
+
+    def _template(self, problem: Problem) -> Node | None:
+        if not self.template:
+            return None
+        template = read_formula(self.template, problem.inputs, problem.target, holes=True)
+        if not any(part.op == t.HOLE for _, part in t.walk(template)):
+            raise EqsmithError(
+                "The template has no hole such as f(x). To fit one form, use eqsmith.fit."
+            )
+        return template
+
+    def starting_forms(self, problem: Problem) -> list[Node]:
+        forms = [
+            g.node if isinstance(g, Equation) else read_formula(g, problem.inputs, problem.target)
+            for g in self.guesses
+        ]
+        for name in sorted({name for form in forms for name in form.columns} - set(problem.inputs)):
+            raise EqsmithError(not_among("input", name, problem.inputs))
+        return forms
+
+
+def _function_name(function: str | Callable[..., Any]) -> str:
+    name = function if isinstance(function, str) else getattr(function, "__name__", "")
+    if callable(function) and name not in BUILT_IN:
+        return add_function(function)
+    if name not in FUNCTIONS:
+        raise EqsmithError(not_among("function", name, FUNCTIONS))
+    return name
+
+
+def read_formula(text: str, inputs: Sequence[str], target: str, holes: bool = False) -> Node:
+    """A user's own expression, with the mistakes that a fit would hide refused."""
+    if not isinstance(text, str):
+        raise EqsmithError(f"An expression must be text, not {type(text).__name__}.")
+    node = parse(text, [*inputs, target], holes=holes)
+    if target in node.columns:
+        raise EqsmithError(
+            f"The expression uses the target {target!r}. Give only the right-hand side."
+        )
+    lowered = {name.lower(): name for name in inputs}
+    for leaf in t.constants(node):
+        if column := lowered.get(leaf.name.lower()):
+            raise EqsmithError(
+                f"{leaf.name!r} differs from the column {column!r} only in case. "
+                "Correct it, or give the constant another name."
+            )
+    return node
+
+
+def read_bounds(bounds: Mapping[str, Any], names: Sequence[str]) -> dict[str, tuple[float, float]]:
+    result = {}
+    for name, pair in bounds.items():
+        if name not in names:
+            raise EqsmithError(
+                not_among("constant", name, names)
+                if names
+                else f"Nothing has a constant {name!r} to bound."
+            )
+        try:
+            low, high = pair
+            result[name] = (
+                -math.inf if low is None else float(low),
+                math.inf if high is None else float(high),
+            )
+        except (TypeError, ValueError):
+            raise EqsmithError(f"The bounds of {name} must be a pair (low, high).") from None
+        if not result[name][0] <= result[name][1]:
+            raise EqsmithError(f"The lower bound of {name} is above its upper bound.")
+    return result
