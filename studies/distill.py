@@ -31,6 +31,8 @@ from eqsmith.tools.sandbox import Sandbox
 CODE_TRIES = 10
 SOLVER_SAMPLES = 16  # a few seconds of the solvers' work
 ASKED_SHARE = 0.5  # of the tool calls; from the rest a student learns to call one unasked
+_EDITS = ("mutate", "refine")
+_OPERATORS = {"search_near": _EDITS, "answer": _EDITS, "first-answer": ("regenerate",)}
 Example = dict[str, Any]
 Lesson = tuple[str, Messages, str]  # kind, prompt, reply
 
@@ -121,6 +123,14 @@ def _call(tool: str, **arguments: Any) -> str:
     return f"<tool>{tool}({spelt})</tool>"
 
 
+def _unsnapped(node: Node) -> Node:
+    """With constants for the coefficients that only the data could tell."""
+    exponents = {(*path, 1) for path, part in t.walk(node) if part.op == "^"}
+    numbers = [(path, n) for path, n in t.walk(node) if n.op == "number" and abs(n.value) != 1]
+    opened = {path: t.constant(n.value) for path, n in numbers if path not in exponents}
+    return t.replace_all(node, opened)
+
+
 def _ways_to(winner: Node, parent: Node, target: str) -> Iterator[tuple[str, str]]:
     """(kind, reply) for each action that may reach the winner, the least knowing first."""
     body, left = t.split_coefficient(winner)[1], quoted(target)
@@ -134,7 +144,8 @@ def _ways_to(winner: Node, parent: Node, target: str) -> Iterator[tuple[str, str
         yield "fit_terms", _call("fit_terms", terms=terms, target=left)
     else:
         yield "fit_factors", _call("fit_factors", factors=[*map(skeleton, t.factors(body))])
-    yield "answer", f"<answer>{skeleton(winner)}</answer>"
+    for kind in ("answer", "first-answer"):
+        yield kind, f"<answer>{skeleton(winner)}</answer>"
 
 
 def _from_solvers(search: Search, task: Task, train: np.ndarray, bar: float) -> Iterator[Lesson]:
@@ -152,9 +163,9 @@ def _from_solvers(search: Search, task: Task, train: np.ndarray, bar: float) -> 
         return
     parent, lessons = steps[rng.integers(len(steps))], []
     # The prompts are made first: trying a reply puts the answer on the front that they show.
-    for kind, reply in _ways_to(winner.node, parent.node, task.target):
-        operator = str(rng.choice(["mutate", "refine", *["regenerate"] * (kind != "search_near")]))
-        asked = kind != "answer" and (operator == "regenerate" or rng.random() < ASKED_SHARE)
+    for kind, reply in _ways_to(_unsnapped(winner.node), parent.node, task.target):
+        operator = str(rng.choice(_OPERATORS.get(kind, ("mutate", "refine", "regenerate"))))
+        asked = "<tool>" in reply and (operator == "regenerate" or rng.random() < ASKED_SHARE)
         draft = prompting.first_draft(search, [parent], operator, search.compact and asked)
         lessons.append((kind, draft.messages, reply))
     yield from (lesson for lesson in lessons if _fits(search, lesson[2], bar))

@@ -82,7 +82,7 @@ def finetune(
             warmup_steps=3,
             per_device_train_batch_size=1,
             gradient_accumulation_steps=BATCH,
-            gradient_checkpointing=gpu,
+            activation_checkpointing=gpu,
             bf16=half,
             use_cpu=not gpu,
             save_strategy="no",

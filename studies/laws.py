@@ -11,17 +11,17 @@ from eqsmith.equations.program import evaluate
 from eqsmith.studies.problems import Task
 
 _NAMES = [
-    *"xyztrvuwmqphknsTPVELRINAB",
-    "theta",
-    "omega",
-    "rho",
-    "mu",
-    "tau",
-    "x1",
-    "x2",
-    "v0",
-    "m_e",
-]
+    *"xyztrvuwmqphknsTPVELRINABCDFQ",
+    "theta", "omega", "rho", "mu", "tau", "beta", "gamma", "phi", "nu", "x1", "x2", "v0", "r_1",
+    "m_e", "T_w", "C_p", "dy_dx", "flux", "gain",
+]  # fmt: skip
+# Descriptions are drawn at random, so they teach the form of a described problem and no science.
+_QUANTITIES = (
+    "rate of change", "mass", "length", "density", "pressure", "temperature", "charge", "frequency",
+    "angle", "concentration", "energy", "speed", "yield", "load", "thickness", "age", "intensity",
+)  # fmt: skip
+_THINGS = ("", "", " of the sample", " of a particle", " in the device", " at the second stage")
+DESCRIBED_SHARE, SIGNED_SHARE = 0.7, 0.2
 _FACTORS = (
     "{x}",
     "{x}",
@@ -62,16 +62,13 @@ def _splits(rows: Array) -> dict[str, Array]:
 def generated_tasks(count: int, seed: int) -> Iterator[Task]:
     rng, made = np.random.default_rng(seed), 0
     while made < count:
-        target, *inputs = rng.choice(_NAMES, rng.integers(2, 7), replace=False).tolist()
+        target, *inputs = names = rng.choice(_NAMES, rng.integers(2, 7), replace=False).tolist()
         law, X = _law(inputs, rng), rng.uniform(0.5, 5, (len(inputs), 200))
+        X -= 2.75 * (rng.random((len(inputs), 1)) < SIGNED_SHARE)
+        meanings = {name: f"{rng.choice(_QUANTITIES)}{rng.choice(_THINGS)}" for name in names}
         y = evaluate(parse(law, inputs), inputs, X)
         if np.isfinite(y).all() and np.ptp(y) > 1e-3:
             made += 1
-            yield Task(
-                f"law{made}",
-                "generated",
-                target,
-                inputs,
-                partial(_splits, np.column_stack([y, *X])),
-                law=law,
-            )
+            splits = partial(_splits, np.column_stack([y, *X]))
+            described = meanings if rng.random() < DESCRIBED_SHARE else {}
+            yield Task(f"law{made}", "generated", target, inputs, splits, described, law=law)
