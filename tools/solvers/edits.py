@@ -51,6 +51,24 @@ class Site(NamedTuple):
     slope: Array  # of the weighted result by this node
 
 
+def linearised(node: Node, rows: Rows) -> tuple[list[Site], tuple[Array, Array]]:
+    """The places that may be edited, and (weighted Jacobian, weighted residual)."""
+    program = Program(node, rows.names)
+    values, slopes = program.sweep(rows.X)
+    slopes = np.nan_to_num(slopes[:-1] * rows.w, copy=False, posinf=0, neginf=0)
+    nodes = dict(t.walk(node))
+    holes = [path for path, part in nodes.items() if part.op == t.HOLE]
+    sites = []
+    for (path, part), register in zip(nodes.items(), program.registers, strict=True):
+        parent = nodes[path[:-1]].op if path else ""
+        inside = not holes or any(path[: len(hole)] == hole != path for hole in holes)
+        if inside and (
+            part.columns or (part.is_scalar and parent != "*" and (part.free or parent == "+"))
+        ):
+            sites.append(Site(path, part, parent, values[register], slopes[register]))
+    return sites, (slopes[: len(program.leaves)], (rows.y - values[-1]) * rows.w)
+
+
 class Editor:
     def __init__(
         self, rows: Rows, sums: SubsetSearch, terms: Library, factors: Library, effort: Effort
@@ -64,7 +82,7 @@ class Editor:
         )
 
     def edits(self, node: Node, loss: float, rng: np.random.Generator) -> Iterator[Edit]:
-        sites, base = self._linearised(node)
+        sites, base = linearised(node, self.rows)
         if not np.isfinite(base[1]).all():
             return
         yield Edit(rounded_exponents(node, 0.13), loss)
@@ -78,23 +96,6 @@ class Editor:
         for _ in range(4 * bool(sites)):
             yield self._leap(node, sites[rng.integers(len(sites))], loss, rng)
 
-    def _linearised(self, node: Node) -> tuple[list[Site], tuple[Array, Array]]:
-        """The places that may be edited, and (weighted Jacobian, weighted residual)."""
-        program, rows = Program(node, self.rows.names), self.rows
-        values, slopes = program.sweep(rows.X)
-        slopes = np.nan_to_num(slopes[:-1] * rows.w, copy=False, posinf=0, neginf=0)
-        nodes = dict(t.walk(node))
-        holes = [path for path, part in nodes.items() if part.op == t.HOLE]
-        sites = []
-        for (path, part), register in zip(nodes.items(), program.registers, strict=True):
-            parent = nodes[path[:-1]].op if path else ""
-            inside = not holes or any(path[: len(hole)] == hole != path for hole in holes)
-            if inside and (
-                part.columns or (part.is_scalar and parent != "*" and (part.free or parent == "+"))
-            ):
-                sites.append(Site(path, part, parent, values[register], slopes[register]))
-        return sites, (slopes[: len(program.leaves)], (rows.y - values[-1]) * rows.w)
-
     def _new_terms(
         self, node: Node, base: tuple[Array, Array], evidence: float, rng: np.random.Generator
     ) -> Iterator[Edit]:
@@ -105,14 +106,13 @@ class Editor:
                 kept.append(
                     self.effort.polish(t.replace(node, (index,), t.ZERO), self.rows, 5).node
                 )
-                bases.append(self._linearised(kept[-1])[1])
+                bases.append(linearised(kept[-1], self.rows)[1])
         for rest, start in zip(kept, bases, strict=True):
             if np.isfinite(start[1]).all():
-                for level in self.sums.grow(start, 1, 6 if rest is node else 3, evidence):
-                    for subset in level:
-                        ((weight, term),) = self.sums.resolve(subset, start)[1]
-                        grown = t.add(rest, t.multiply(t.constant(weight), term))
-                        yield Edit(grown, subset.loss / len(self.rows))
+                for grown, loss in self.sums.additions(
+                    rest, start, 6 if rest is node else 3, evidence
+                ):
+                    yield Edit(grown, loss)
 
     def _screened(
         self, node: Node, sites: list[Site], base: tuple[Array, Array], evidence: float

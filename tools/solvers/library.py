@@ -42,7 +42,7 @@ _RARE = (
     "erf(u)",
     "tan(u)",
 )
-_CENTRED = ("1/(1 + exp(-u))", "exp(-u**2)", "1/(1 + u**2)")
+CENTRED = ("1/(1 + exp(-u))", "exp(-u**2)", "1/(1 + u**2)")
 _EXPONENTS = np.array([0.15, 0.35, 0.7, 1.4, 2.5, 4.5, 9.0, -0.3, -0.7, -1.5, -3.0, -6.0])
 
 
@@ -306,7 +306,16 @@ class Grammar:
                 for centre in np.linspace(u.min(), u.max(), 9).tolist():
                     ks = np.array([2.0, 6.0, 18.0, 60.0]) / np.ptp(u)
                     centred.append((t.add(node, t.constant(-centre)), u - centre, ks))
-        return joined([*parts, *(self._shaped(text, centred, True) for text in _CENTRED)])
+        return joined([*parts, *(self._shaped(text, centred, True) for text in CENTRED)])
+
+    def located(self, x: Node, shapes: Sequence[str]) -> Library:
+        """Peaks and steps along `x`, of every width that the rows resolve, closely spaced."""
+        u, entries = self.rows.values(x), []
+        for count in (c for c in (3, 6, 12, 24, 48, 96) if c <= len(u)):
+            for centre in np.linspace(u.min(), u.max(), count + 1).tolist():
+                k = np.array([0.8 * count / np.ptp(u)])
+                entries.append((t.add(x, t.constant(-centre)), u - centre, k))
+        return joined([self._shaped(text, entries, True) for text in shapes]).distinct(1000)
 
     def terms(self, most: int, fitted: bool) -> Library:
         few = len(self.names) <= 3

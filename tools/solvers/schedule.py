@@ -8,10 +8,10 @@ import numpy as np
 from eqsmith.equations import tree as t
 from eqsmith.equations.printing import infix
 from eqsmith.equations.tree import Node
-from eqsmith.tools.solvers import forms, groups
+from eqsmith.tools.solvers import components, forms, groups
 from eqsmith.tools.solvers.effort import OutOfTime
 from eqsmith.tools.solvers.groups import MOST_COLUMNS
-from eqsmith.tools.solvers.library import Grammar, joined, listed, products
+from eqsmith.tools.solvers.library import CENTRED, Grammar, joined, listed, products
 from eqsmith.tools.solvers.pool import Entry
 from eqsmith.tools.solvers.subsets import SubsetSearch
 from eqsmith.tools.solvers.views import View, transforms
@@ -72,6 +72,23 @@ def feature_sums(
     return forms.sums(view.rows, SubsetSearch(library, view.rows.w, shop.effort), [], 6, 24, 60)
 
 
+def peaks_and_steps(
+    shop: Workshop, view: View, rng: np.random.Generator, level: int
+) -> Iterator[Node]:
+    grammar = Grammar(view.rows, view.names, shop.judge.constraints.functions)
+    for x in map(t.column, view.names):
+        starts = [
+            shop.effort.fit(form, view.rows, rng, 1)
+            for form in components.backgrounds(x)
+            if grammar.allowed(form)
+        ]
+        for shapes in (*zip(CENTRED), CENTRED):
+            library = grammar.located(x, shapes)
+            parts = SubsetSearch(library, view.rows.w, shop.effort)
+            for start in starts if len(library) else ():
+                yield from components.added_in_turn(start, view.rows, parts, shop.effort)
+
+
 def small_forms(shop: Workshop, view: View, rng: np.random.Generator, level: int) -> Iterator[Node]:
     for _ in range(60):
         form = forms.small_form(view.names, rng)
@@ -109,6 +126,7 @@ def tasks(shop: Workshop) -> Iterator[tuple[Solver, Node, int] | None]:
         yield from ((power_sums, left, 0), (sparse_sums, left, 0))
     yield from ((factor_products, y, 1), (sparse_sums, y, 1))
     yield from [*((feature_sums, left, 0) for left in (y, *others[:3]) if len(columns) > 2), None]
+    yield from [(peaks_and_steps, y, 0)] * (len(columns) == 1)
     for level in itertools.count(1):
         for index, left in enumerate([*others, *implicit]):
             if level == 1 and left in columns:

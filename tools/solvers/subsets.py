@@ -6,10 +6,12 @@ tried together with its slope, which refines its inner constant to first order.
 
 import functools
 import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from eqsmith.equations import tree as t
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.numbers import CONSTANT_COST
 from eqsmith.equations.tree import Node
@@ -54,9 +56,16 @@ class SubsetSearch:
     def grow(
         self, base: tuple[Array, Array], depth: int, width: int, evidence: float
     ) -> list[list[Subset]]:
-        """The best subsets of each size. `base` is (columns that come free, target), both
-        weighted."""
+        """The best subsets of each size. `base` is the weighted (free columns, target)."""
         return self._grow([self._empty(base)], depth, width, evidence)
+
+    def additions(
+        self, node: Node, base: tuple[Array, Array], width: int, evidence: float
+    ) -> Iterator[tuple[Node, float]]:
+        """`node` plus each of the best entries, with the loss to expect. `base` linearises it."""
+        for subset in itertools.chain(*self.grow(base, 1, width, evidence)):
+            ((weight, term),) = self.resolve(subset, base)[1]
+            yield t.add(node, t.multiply(t.constant(weight), term)), subset.loss / len(base[1])
 
     def grow_from_each(
         self,
@@ -66,8 +75,7 @@ class SubsetSearch:
         width: int,
         rng: np.random.Generator,
     ) -> list[list[Subset]]:
-        """Start from many simple entries, whatever they explain alone: a true term may explain
-        little."""
+        """Start from many simple entries, since a true term may explain little alone."""
         empty, costs = self._empty(base), self.library.costs
         firsts = np.argsort(costs + rng.gumbel(0, 1.5, len(costs)))[:count].tolist()
         pairs = []

@@ -1,0 +1,42 @@
+"""A background plus several peaks or steps, as in a spectrum or a titration."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from eqsmith.equations import tree as t
+from eqsmith.equations.fitting import Fit
+from eqsmith.equations.program import Rows
+from eqsmith.equations.tree import Node
+from eqsmith.tools.solvers.edits import linearised
+from eqsmith.tools.solvers.effort import Effort
+from eqsmith.tools.solvers.subsets import SubsetSearch
+
+MOST_PARTS = 5
+BEAM, PLACES = 2, 3  # sums that are kept, and places that are tried for each one's next part
+LEAST_GAIN = 0.9  # of the loss, at most, may remain after a part is added
+
+
+def backgrounds(x: Node) -> list[Node]:
+    level, scale = t.constant(), t.constant()
+    decay = t.multiply(scale, t.call("exp", t.multiply(t.constant(), x)))
+    return [level, t.add(level, t.multiply(scale, x)), decay]
+
+
+def added_in_turn(start: Fit, rows: Rows, parts: SubsetSearch, effort: Effort) -> Iterator[Node]:
+    """Each part goes where the residuals want it, and then all constants are fitted again.
+
+    A best-subset search cannot do this: its parts keep the centres and widths of their grid.
+    """
+    beam = [start]
+    for _ in range(MOST_PARTS):
+        grown = []
+        for node, _ in beam:
+            base = linearised(node, rows)[1]
+            if np.isfinite(base[1]).all() and node.free + 3 < len(rows) / 2:
+                grown += [
+                    effort.polish(g, rows) for g, _ in parts.additions(node, base, PLACES, 400)
+                ]
+        distinct = {f"{fit.loss:.2g}": fit for fit in grown if fit.loss < LEAST_GAIN * beam[0].loss}
+        beam = sorted(distinct.values(), key=lambda fit: fit.loss)[:BEAM]
+        yield from (fit.node for fit in beam)
