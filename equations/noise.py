@@ -13,6 +13,8 @@ from eqsmith.equations.tree import Node
 OUTLIER_LIMIT = 6.0  # robust standard deviations
 MOST_OUTLIERS = 0.1
 NEIGHBOUR_ROWS = 1000
+STRUCTURE_Z = 3.5
+COARSE_FIT = 0.1  # typical error over typical value
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,9 @@ def estimate(rows: Rows, predicted: Array, floors: list[float | None]) -> tuple[
         sizes = np.abs(residuals) / scale
         limits = (OUTLIER_LIMIT * factor for factor in (1, 2, 4))
         far = sizes > next((k for k in limits if _are_gross(rows, residuals / scale, k)), math.inf)
+        coarse = scale > COARSE_FIT * typical(rows.y * weights)
+        if far.any() and coarse and structure(rows, residuals)[1] > STRUCTURE_Z:
+            far[:] = False  # such rows may be what is most telling of the law, such as its poles
         scale = max(math.sqrt(np.mean(residuals[~far] ** 2)), 1e-12 * typical(rows.y * weights))
         surprise = far * (4 + np.log(np.maximum(np.abs(residuals) / scale, 1)))
         cost = math.log(scale) + float(np.mean(surprise - np.log(weights)))

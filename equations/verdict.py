@@ -9,13 +9,15 @@ import numpy as np
 
 from eqsmith.equations import noise
 from eqsmith.equations.equation import Equation
+from eqsmith.equations.fitting import polish
+from eqsmith.equations.numbers import CONSTANT_COST
 from eqsmith.equations.printing import infix
 from eqsmith.equations.program import Rows
 from eqsmith.equations.scoring import Judge, poles
-from eqsmith.equations.tree import Node
+from eqsmith.equations.tree import Node, constant
 
 Kind = Literal["exact", "fits-noise", "leaves-structure", "no-relation"]
-STRUCTURE_Z = 3.5
+LEVEL = 0.1  # so a straight line needs p < 0.005
 MOST_SURE_COST = 60.0  # nats: a longer form can imitate any smooth curve to seven digits
 _WORDS = {
     "exact": "Exact to the precision of the data.",
@@ -39,12 +41,25 @@ class Verdict:
 
 
 def leaves_structure(node: Node, judge: Judge) -> bool:
-    if judge.structure(node)[1] > STRUCTURE_Z:
+    if judge.structure(node)[1] > noise.STRUCTURE_Z:
         return True
     if not judge.problem.sigma_is_absolute:
         return False
     kept = judge.working.take(np.setdiff1d(np.arange(len(judge.working)), judge.noise.outliers))
     return kept.loss(node) > 1.2 + 4 * math.sqrt(2 / len(kept))
+
+
+def is_significant(node: Node, rows: Rows) -> bool:
+    """An F-test against a constant, at a level that falls with the cost of choosing this form."""
+    from scipy.special import betainc
+
+    extra = max(node.free - 1, 1)
+    spare = len(rows) - extra - 1
+    left = polish(node, rows).loss / (polish(constant(0), rows).loss or 1.0)
+    choice = node.cost - CONSTANT_COST * node.linear
+    return (
+        spare > 0 and left < 1 and betainc(spare / 2, extra / 2, left) < LEVEL * math.exp(-choice)
+    )
 
 
 def tied_inputs(rows: Rows) -> list[str]:

@@ -14,9 +14,10 @@ from eqsmith.equations.equation import Equation
 from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.fitting import polish
 from eqsmith.equations.noise import Noise
+from eqsmith.equations.precision import EXACT_LOSS, Precision
 from eqsmith.equations.problem import Problem
 from eqsmith.equations.program import Rows
-from eqsmith.equations.verdict import Verdict, judge_equation
+from eqsmith.equations.verdict import Verdict, is_significant, judge_equation
 from eqsmith.graphs import solving
 from eqsmith.graphs.search import Proposal, Search, State
 from eqsmith.tools.diagnostics import spearman
@@ -97,12 +98,20 @@ def _final_rows(search: Search, best: Candidate) -> tuple[Rows, np.ndarray]:
     # Weights from the observed values would favour the rows that happen to read low.
     size = np.where(np.abs(predicted - rows.y) < 0.5 * np.abs(rows.y), predicted, rows.y)
     rows = rows.aimed(rows.y, rows.w * judge.noise.weights(size))
-    far = np.zeros(len(rows), bool)
-    if judge.noise.outliers and len(rows) > len(judge.index):
-        residuals = (rows.y - predicted) * rows.w
-        far = np.abs(residuals) > noises.OUTLIER_LIMIT * noises.robust_scale(residuals)
-    far[judge.index[list(judge.noise.outliers)]] = True
+    far = _outliers(search, best, rows) if judge.noise.outliers else np.zeros(len(rows), bool)
     return rows.take(~far) if far.any() else rows, np.flatnonzero(far)
+
+
+def _outliers(search: Search, best: Candidate, rows: Rows) -> np.ndarray:
+    """The rows were flagged under an earlier equation, whose misfit the best may have explained."""
+    judge, everything = search.judge, np.arange(len(rows))
+    weights = Precision(rows).weighted(best.node, everything).w if best.exact else rows.w
+    residuals = (rows.y - rows.values(best.node)) * weights
+    scale = max(noises.robust_scale(residuals), best.exact * math.sqrt(EXACT_LOSS))
+    far = np.abs(residuals) > noises.OUTLIER_LIMIT * scale
+    flagged = np.isin(everything, judge.index[list(judge.noise.outliers)])
+    unseen = ~np.isin(everything, judge.index)
+    return far & (flagged | unseen) if (far & flagged).any() else far & flagged
 
 
 def _refitted(search: Search, candidate: Candidate, rows: Rows) -> Equation:
@@ -133,9 +142,16 @@ def _choose(search: Search, round: int) -> Candidate:
         search, best
     ):
         return best
-    search.judge.set_noise(Noise(None))  # relative error would pull a constant towards zero
-    level = search.admit(Proposal(t.constant(), "seed", "constant"), round)
-    return level if isinstance(level, Candidate) else best
+    search.judge.set_noise(Noise(None))  # relative error would pull a weak fit towards zero
+    # Description length doubts a constant more than a trend in few or scattered rows deserves.
+    plain = [c for c in (archive[0], *archive.front(), *archive.leaders) if c.node.columns]
+    trends = [c for c in plain if is_significant(c.node, search.judge.working)]
+    proposals = [Proposal(c.node, "judge", "reweigh", (c.id,)) for c in trends]
+    outcomes = [
+        search.admit(p, round) for p in proposals or [Proposal(t.constant(), "seed", "constant")]
+    ]
+    admitted = [outcome for outcome in outcomes if isinstance(outcome, Candidate)]
+    return min(admitted, key=archive.merit, default=best)
 
 
 def _follows_target(search: Search, best: Candidate) -> bool:

@@ -20,6 +20,29 @@ def test_pure_noise_has_no_relation(rows):
     assert run.verdict.kind == "no-relation" and run.best.size == 1
 
 
+def test_a_plain_trend_in_six_rows_is_a_relation():
+    x, y = np.array([1.0, 2, 3, 5, 7, 10]), np.array([131.0, 135, 152, 161, 188, 204])
+    run = search({"x": x, "y": y})
+    assert run.verdict.kind == "fits-noise" and run.best.nmse < 0.05
+
+
+def test_a_weak_trend_in_many_rows_is_a_relation():
+    rng = np.random.default_rng(3)
+    x = rng.uniform(1, 9, 150)
+    run = search({"x": x, "y": 23.7 + 0.47 * x + 3 * rng.standard_normal(150)})
+    low, high = run.best.predict({"x": [2, 8]})
+    assert high - low == pytest.approx(6 * 0.47, rel=0.4)
+
+
+@pytest.mark.parametrize("spoilt", [[], [7, 2100]])
+def test_rows_near_a_pole_are_no_outliers(spoilt):
+    data = table(lambda a, b, c, d: a * b / (b + c * np.cos(d)), rows=2500)
+    data = {name: values.astype(np.float32) for name, values in data.items()}
+    data["y"][spoilt] += 500
+    run = search(data, 60)
+    assert run.verdict.kind == "exact" and run.outliers == spoilt
+
+
 def test_noise_near_zero_has_no_relation_and_gives_its_mean():
     rng = np.random.default_rng(0)
     data = {"x": rng.uniform(0.5, 5, 180), "y": rng.random(180)}

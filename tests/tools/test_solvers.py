@@ -10,6 +10,7 @@ LAWS = {
     "a ratio": lambda a, b, c: (a + b) / (1 + a * b / c**2),
     "a function of a group": lambda a, b, c: a * np.log(1 + b / c),
     "a sum with inner constants": lambda a, b: 1.3 * np.sin(2.1 * a) - 0.4 * a * np.exp(-0.7 * b),
+    "a threshold": lambda a: 1.2 + 0.83 * np.maximum(a, 1.74),
     "a saturation": lambda a: 7e-12 * a**1.8 / (2.3 + a**1.8),
 }
 
@@ -24,6 +25,31 @@ def test_laws_are_recovered(name):
     run = eqsmith.discover(table(LAWS[name]), "y", model=None)
     assert run.verdict.kind == "exact" and holds_beyond_the_data(run, LAWS[name])
     assert run.best.size <= 20
+
+
+def test_two_peaks_on_a_slope_are_found_in_noise():
+    def spectrum(a):
+        peaks = 7 * np.exp(-(((a - 1.3) / 0.21) ** 2)) + 4.4 * np.exp(-(((a - 2.9) / 0.33) ** 2))
+        return 1.7 + 0.6 * a + peaks
+
+    best = eqsmith.discover(table(spectrum, noise=0.01), "y", model=None, max_samples=16).best
+    wider = table(spectrum, seed=9, low=0.1, high=6)
+    assert best.form.count("exp") == 2 and best.predict(wider) == pytest.approx(
+        wider["y"], rel=0.03
+    )
+
+
+@pytest.mark.parametrize(
+    "law, disguise, plain",
+    [
+        (lambda a: 3.3 * np.exp(-0.71 * a), "c0/sinh(c1*a + 20)", "c0*exp(c1*a)"),
+        (lambda a: 3.3 * (5.37 - a) ** 0.363, "c0*((a - c1)**2)**c2", "c0*(c1 - a)**c2"),
+    ],
+)
+def test_a_limit_of_a_form_is_given_plainly(law, disguise, plain):
+    model = scripted(answer(disguise))
+    run = eqsmith.discover(table(law), "y", model=model, method="direct", max_samples=1)
+    assert run.best.form == plain
 
 
 def test_constants_snap_to_notable_numbers():

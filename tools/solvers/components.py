@@ -1,4 +1,4 @@
-"""A background plus several peaks or steps, as in a spectrum or a titration."""
+"""A background plus several peaks, steps or kinks, as in a spectrum or a titration."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,8 @@ from eqsmith.tools.solvers.subsets import SubsetSearch
 
 MOST_PARTS = 5
 BEAM, PLACES = 2, 3  # sums that are kept, and places that are tried for each one's next part
-LEAST_GAIN = 0.9  # of the loss, at most, may remain after a part is added
+MOST_LEFT = 0.9  # of the loss, after a part that is worth keeping
+EVIDENCE = 400  # rows' worth, so that a shape is chosen for its fit more than its cost
 
 
 def backgrounds(x: Node) -> list[Node]:
@@ -34,9 +35,8 @@ def added_in_turn(start: Fit, rows: Rows, parts: SubsetSearch, effort: Effort) -
         for node, _ in beam:
             base = linearised(node, rows)[1]
             if np.isfinite(base[1]).all() and node.free + 3 < len(rows) / 2:
-                grown += [
-                    effort.polish(g, rows) for g, _ in parts.additions(node, base, PLACES, 400)
-                ]
-        distinct = {f"{fit.loss:.2g}": fit for fit in grown if fit.loss < LEAST_GAIN * beam[0].loss}
+                sums = parts.additions(node, base, PLACES, EVIDENCE)
+                grown += [effort.polish(total, rows) for total, _ in sums]
+        distinct = {f"{fit.loss:.2g}": fit for fit in grown if fit.loss < MOST_LEFT * beam[0].loss}
         beam = sorted(distinct.values(), key=lambda fit: fit.loss)[:BEAM]
         yield from (fit.node for fit in beam)

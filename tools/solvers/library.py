@@ -42,7 +42,7 @@ _RARE = (
     "erf(u)",
     "tan(u)",
 )
-CENTRED = ("1/(1 + exp(-u))", "exp(-u**2)", "1/(1 + u**2)")
+_CENTRED = ("1/(1 + exp(-u))", "exp(-u**2)", "1/(1 + u**2)")
 _EXPONENTS = np.array([0.15, 0.35, 0.7, 1.4, 2.5, 4.5, 9.0, -0.3, -0.7, -1.5, -3.0, -6.0])
 
 
@@ -306,16 +306,20 @@ class Grammar:
                 for centre in np.linspace(u.min(), u.max(), 9).tolist():
                     ks = np.array([2.0, 6.0, 18.0, 60.0]) / np.ptp(u)
                     centred.append((t.add(node, t.constant(-centre)), u - centre, ks))
-        return joined([*parts, *(self._shaped(text, centred, True) for text in CENTRED)])
+        return joined([*parts, *(self._shaped(text, centred, True) for text in _CENTRED)])
 
-    def located(self, x: Node, shapes: Sequence[str]) -> Library:
-        """Peaks and steps along `x`, of every width that the rows resolve, closely spaced."""
+    def located(self, x: Node) -> list[Library]:
+        """Steps, peaks and kinks along `x`, closely spaced, in each width that rows resolve."""
         u, entries = self.rows.values(x), []
         for count in (c for c in (3, 6, 12, 24, 48, 96) if c <= len(u)):
             for centre in np.linspace(u.min(), u.max(), count + 1).tolist():
                 k = np.array([0.8 * count / np.ptp(u)])
                 entries.append((t.add(x, t.constant(-centre)), u - centre, k))
-        return joined([self._shaped(text, entries, True) for text in shapes]).distinct(1000)
+        corners = np.quantile(u, np.linspace(0.05, 0.95, 25)).tolist()
+        kinks = [t.call(name, x, t.constant(c)) for name in ("min", "max") for c in corners]
+        families = [self._shaped(text, entries, True) for text in _CENTRED]
+        families.append(listed(self.rows, [*filter(self.allowed, kinks)]))
+        return [kept for family in families if len(kept := family.distinct(len(family)))]
 
     def terms(self, most: int, fitted: bool) -> Library:
         few = len(self.names) <= 3

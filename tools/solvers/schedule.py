@@ -11,7 +11,7 @@ from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers import components, forms, groups
 from eqsmith.tools.solvers.effort import OutOfTime
 from eqsmith.tools.solvers.groups import MOST_COLUMNS
-from eqsmith.tools.solvers.library import CENTRED, Grammar, joined, listed, products
+from eqsmith.tools.solvers.library import Grammar, joined, listed, products
 from eqsmith.tools.solvers.pool import Entry
 from eqsmith.tools.solvers.subsets import SubsetSearch
 from eqsmith.tools.solvers.views import View, transforms
@@ -72,20 +72,20 @@ def feature_sums(
     return forms.sums(view.rows, SubsetSearch(library, view.rows.w, shop.effort), [], 6, 24, 60)
 
 
-def peaks_and_steps(
+def located_parts(
     shop: Workshop, view: View, rng: np.random.Generator, level: int
 ) -> Iterator[Node]:
-    grammar = Grammar(view.rows, view.names, shop.judge.constraints.functions)
+    """At first on plain backgrounds, with parts of one shape. Later on the best form so far."""
+    grammar, best = Grammar(view.rows, view.names, shop.judge.constraints.functions), shop.best()
     for x in map(t.column, view.names):
-        starts = [
-            shop.effort.fit(form, view.rows, rng, 1)
-            for form in components.backgrounds(x)
-            if grammar.allowed(form)
-        ]
-        for shapes in (*zip(CENTRED), CENTRED):
-            library = grammar.located(x, shapes)
+        families = grammar.located(x)
+        starts = (
+            [best.node] if level and best else filter(grammar.allowed, components.backgrounds(x))
+        )
+        fitted = [shop.effort.fit(start, view.rows, rng, 1) for start in starts]
+        for library in [*families * (not level), joined(families)] if families else ():
             parts = SubsetSearch(library, view.rows.w, shop.effort)
-            for start in starts if len(library) else ():
+            for start in fitted:
                 yield from components.added_in_turn(start, view.rows, parts, shop.effort)
 
 
@@ -126,7 +126,7 @@ def tasks(shop: Workshop) -> Iterator[tuple[Solver, Node, int] | None]:
         yield from ((power_sums, left, 0), (sparse_sums, left, 0))
     yield from ((factor_products, y, 1), (sparse_sums, y, 1))
     yield from [*((feature_sums, left, 0) for left in (y, *others[:3]) if len(columns) > 2), None]
-    yield from [(peaks_and_steps, y, 0)] * (len(columns) == 1)
+    yield from [(located_parts, y, 0)] * (len(columns) == 1)
     for level in itertools.count(1):
         for index, left in enumerate([*others, *implicit]):
             if level == 1 and left in columns:
@@ -144,6 +144,7 @@ def tasks(shop: Workshop) -> Iterator[tuple[Solver, Node, int] | None]:
                     (small_forms, y, level),
                     None,
                 )
+        yield from [(located_parts, y, level)] * (len(columns) <= 3)
         yield from ((factor_products, y, min(level + 1, 4)), (feature_sums, y, level), None)
 
 

@@ -14,6 +14,8 @@ from eqsmith.equations.uncertainty import standard_errors
 from eqsmith.tools.solvers.effort import Effort
 from eqsmith.tools.solvers.inversion import expanded
 
+STEEP = 12.0  # an exponent past which a power may be imitating an exponential
+
 
 def deletions(node: Node) -> Iterator[Node]:
     for path, part in t.walk(node):
@@ -65,6 +67,35 @@ def _snaps(node: Node, rows: Rows, exact: bool) -> Iterator[Node]:
             twin = t.multiply(t.number(math.copysign(1, a.value * b.value)), shared)
             changes = dict.fromkeys(paths, shared) | dict.fromkeys(other_paths, twin)
             yield t.replace_all(node, changes)
+
+
+def _limits(node: Node) -> Iterator[Node]:
+    """Plainer parts that others become in a limit, or where their argument keeps its sign."""
+    for path, part in t.walk(node):
+        options: list[Node] = []
+        base, exponent = t.split_power(part)
+        if part.op in ("sinh", "cosh"):
+            halves = [(1, 0.5), (-1, 0.5 if part.op == "cosh" else -0.5)]
+            for sign, half in halves:
+                growth = t.call("exp", t.multiply(t.number(sign), part.args[0]))
+                options.append(t.multiply(t.number(half), growth))
+        elif base.op == "^" and base.args[1].is_number(2) and base is not part:
+            inner, doubled = base.args[0], t.multiply(t.number(2), exponent)
+            sizes = (inner, t.multiply(t.MINUS_ONE, inner), t.call("abs", inner))
+            options += [t.power(size, doubled) for size in sizes]
+        elif abs(exponent.value) > STEEP:
+            options.append(t.multiply(*[_compounded(f, exponent) for f in t.factors(base)]))
+        yield from (t.replace(node, path, option) for option in options)
+
+
+def _compounded(base: Node, exponent: Node) -> Node:
+    """(a + u)**p as a**p * exp(p*u/a)."""
+    level = next((term for term in t.terms(base) if term.is_scalar and term.value > 0), None)
+    if base.op != "+" or level is None:
+        return t.power(base, exponent)
+    rest = t.add(*[term for term in base.args if term is not level])
+    growth = t.call("exp", t.multiply(t.constant(exponent.value / level.value), rest))
+    return t.multiply(t.power(level, exponent), growth)
 
 
 def _factorings(total: Node) -> Iterator[Node]:
@@ -144,9 +175,11 @@ def simplify(node: Node, judge: Judge, effort: Effort) -> Node:
         )
 
     def steps(node: Node) -> Iterator[Node]:
+        yield t.anonymous(node, judge.constraints.kept_names)  # pruning may have ended a tie
         yield rounded_exponents(node, 1e-3 if exact else 0.06)
         yield from _snaps(node, rows, bool(exact))
         yield from deletions(node)
+        yield from _limits(node)
         yield from sorted(rewrites(node), key=t.description_length)
 
     return shortened(
