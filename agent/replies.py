@@ -1,6 +1,7 @@
 """Reading a model's reply, leniently: a tool call, an equation, code or insights."""
 
 import ast
+import contextlib
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ from eqsmith.equations.errors import ExpressionError
 from eqsmith.equations.functions import FUNCTIONS
 from eqsmith.equations.parsing import parse
 from eqsmith.equations.tree import Node
+from eqsmith.tools.solvers.inversion import solve
 
 MOST_READ = 20_000  # characters, from the end
 MOST_CALLS = 3
@@ -87,16 +89,19 @@ def read_insights(reply: str) -> list[str]:
 
 
 def read_equation(reply: str, inputs: Sequence[str], target: str, strict: bool = False) -> Node:
-    """With `strict`, only placeholders such as c0 may be constants."""
+    """With `strict`, only placeholders such as c0 may be constants, and no relation is solved."""
     failure = ExpressionError("The reply holds no equation.", "no-answer")
     for text, marked in _spans(split_reasoning(reply)[1][-MOST_READ:]):
+        *earlier, right = re.split(r"[=≈]", text)
         try:
-            node = _parse_loosely(re.split(r"[=≈]", text)[-1], [*inputs, target])
+            node = _parse_loosely(right, [*inputs, target])
         except ExpressionError as error:
             failure = error if marked and failure.kind == "no-answer" else failure
             continue
         if not marked and not node.columns - {target}:
             continue
+        if not strict:
+            node = _solved("".join(earlier[-1:]), node, inputs, target)
         if target in node.columns:
             raise ExpressionError(f"The equation uses the target {target}.", "uses-target")
         if strict:
@@ -106,6 +111,16 @@ def read_equation(reply: str, inputs: Sequence[str], target: str, strict: bool =
                     raise ExpressionError(f"{leaf.name} is not a variable.", "unknown-variable")
         return t.transform(node, lambda part: _unglued(part, inputs))
     raise failure
+
+
+def _solved(left_text: str, right: Node, inputs: Sequence[str], target: str) -> Node:
+    """Laws are often known as relations: T**2 = k*a**3, or that T**2/a**3 is constant."""
+    left = t.constant()
+    with contextlib.suppress(ExpressionError):
+        stated = parse(left_text.strip(), [*inputs, target])
+        left = stated if target in stated.columns else left
+    branches = solve(left, right, target) if target in left.columns | right.columns else []
+    return branches[0] if branches else right
 
 
 def _unglued(node: Node, inputs: Sequence[str]) -> Node:

@@ -1,9 +1,11 @@
+import contextlib
 import json
 
 import numpy as np
 import pytest
-from support import SHARED, needs_shared
+from support import SHARED, answer, needs_shared, scripted, table
 
+import eqsmith
 from eqsmith.agent.replies import read_equation, read_tool_calls
 from eqsmith.equations.errors import ExpressionError
 from eqsmith.equations.parsing import parse
@@ -21,6 +23,9 @@ from eqsmith.equations.parsing import parse
         ("I think so.\nExpression: c0*x + c1", "c0*x + c1"),
         ("<answer>2x(1 + z)</answer>", "2*x*(1 + z)"),
         ("<answer>\\sin^2(x) + |z|</answer>", "sin(x)**2 + abs(z)"),
+        ("<answer>1/y = 1/x + 1/z</answer>", "1/(1/x + 1/z)"),
+        ("<answer>ln(y) = k*x</answer>", "exp(k*x)"),
+        ("<answer>y(x) = k*x</answer>", "k*x"),
     ],
 )
 def test_equations_are_read_leniently(reply, expected):
@@ -57,6 +62,13 @@ def test_tool_calls(reply, expected):
     assert [call[:3] for call in read_tool_calls(reply)] == [expected]
 
 
+def test_an_invariant_is_solved_for_the_target():
+    data, model = table(lambda a: 2.7 * a**1.5), scripted(answer("y^2/a^3"))
+    settings = eqsmith.Settings(solvers=False)
+    run = eqsmith.discover(data, "y", model=model, settings=settings, max_samples=1)
+    assert run.tried.query("proposer == 'model'")["scoring_nmse"].item() < 1e-20
+
+
 def test_scrambled_replies_raise_nothing_else():
     rng, read = np.random.default_rng(0), 0
     pieces = [
@@ -84,6 +96,19 @@ def test_scrambled_replies_raise_nothing_else():
         except ExpressionError:
             continue
     assert read > 50
+
+
+def test_a_solved_relation_is_free_of_the_target():
+    rng, solved = np.random.default_rng(0), 0
+    parts = ["y", "y^2", "x", "k", "0", "exp(y)", "sin(x*y)", "max(y, x)", "x^y", "(y + x)", "|y|"]
+    for _ in range(1000):
+        pairs = zip(rng.choice(parts, 4), [*rng.choice([*"+-*/^="], 3), ""], strict=True)
+        with contextlib.suppress(ExpressionError):
+            assert (
+                "y" not in read_equation(answer("".join(map("".join, pairs))), ["x"], "y").columns
+            )
+            solved += 1
+    assert solved > 200
 
 
 @needs_shared
