@@ -203,7 +203,8 @@ def _from_model(search: Search, law: Node, bar: float) -> Iterator[Lesson]:
             return
         if ok:
             search.analysis = text
-            lessons = [("analysis", prompt, reply)]
+            # Not the retry's prompt: it quotes failed code, into which the hint may have leaked.
+            lessons = [("analysis", prompting.analysis_messages(search, parents, []), reply)]
             break
         failures.append((read_code(reply), text))
     with_analysis = prompting.first_draft(search, parents, "", False).messages
@@ -215,9 +216,10 @@ def _from_model(search: Search, law: Node, bar: float) -> Iterator[Lesson]:
 
 
 def _tells_the_law(search: Search, code: str, result: str, law: Node) -> bool:
-    """Whether the result spells the law out, or would be the same on any data."""
+    """Whether the code or its result spells the law out, or the result ignores the data."""
     spelt = skeleton(law).replace(" ", "")
-    if law.size > 4 and spelt in result.replace(" ", "").replace("^", "**").replace("np.", ""):
+    written = f"{code}\n{result}".replace(" ", "").replace("^", "**").replace("np.", "")
+    if law.size > 4 and spelt in written:
         return True
     rng, columns = search.rng("scramble"), search.visible.columns
     other = Sandbox(

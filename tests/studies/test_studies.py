@@ -120,7 +120,7 @@ def teacher(*attempts, final="c0*x**2 + z"):
 
 
 def test_a_model_teaches_in_two_stages_and_its_hint_stays_out(suite, tmp_path):
-    with teacher("1/0", "np.corrcoef(x, y)[0, 1]") as server:
+    with teacher("k*x**2 + z", "np.corrcoef(x, y)[0, 1]") as server:
         distill(tmp_path / "a.jsonl", server.url, suite, style="full")
     assert all("true law" in body["messages"][-1]["content"] for body in server.requests)
     taught = examples(tmp_path / "a.jsonl")
