@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from eqsmith.equations import tree as t
+from eqsmith.equations.evidence.noise import Noise
+from eqsmith.equations.evidence.prior import Claim
 from eqsmith.equations.tree import Node
 
 
@@ -16,24 +18,31 @@ class Candidate:
     nmse: float
     score: float
     exact: bool
+    noise: Noise  # the kind of error, and the outliers, that suit it best
     round: int
     sample: int  # how many samples had been drawn when it arrived
-    proposer: str  # "model", "user", "seed", "solver", "tool:<name>" or "judge"
+    proposer: str  # "model", "user", "seed", "catalogue", "solver", "tool:<name>" or "judge"
     step: str  # the operator, or the solver
     parents: tuple[int, ...] = ()
+    claim: Claim | None = None  # if it was stated before any fit
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "node": t.to_json(self.node)}
+        parts = {"noise": vars(self.noise), "claim": self.claim and vars(self.claim)}
+        return {**vars(self), "node": t.to_json(self.node), **parts}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Candidate":
-        return cls(
-            **{**saved, "node": t.from_json(saved["node"]), "parents": tuple(saved["parents"])}
-        )
+        parts: dict[str, Any] = {
+            "node": t.from_json(saved["node"]),
+            "noise": Noise.from_json(saved["noise"]),
+            "parents": tuple(saved["parents"]),
+            "claim": saved["claim"] and Claim.from_json(saved["claim"]),
+        }
+        return cls(**saved | parts)
 
 
 class Archive:
-    """Append-only. Scores are comparable from `since` on: a new noise model starts afresh."""
+    """Append-only. Only those from `since` on compete: older scores are on another scale."""
 
     def __init__(self, by_length: bool) -> None:
         self.by_length = by_length
@@ -47,7 +56,7 @@ class Archive:
         return len(self.candidates)
 
     def merit(self, candidate: Candidate) -> float:
-        """Lower is better: description length, or, as in the papers, the held-out error."""
+        """Lower is better: the score, or, as in the papers, the held-out error."""
         if self.by_length:
             return candidate.score
         return -1 / candidate.node.cost if candidate.exact else candidate.loss
@@ -80,6 +89,10 @@ class Archive:
     @property
     def best(self) -> Candidate | None:
         return self.leaders[0] if self.leaders else None
+
+    def ranked(self) -> list[Candidate]:
+        """The best fit of each form, the best first."""
+        return sorted(self.by_form.values(), key=self.merit)
 
     def front(self) -> list[Candidate]:
         """Each is larger and clearly more accurate than the one before."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -29,6 +30,7 @@ class Settings:
     prompt_style: Literal["auto", "full", "compact"] = "auto"
     grammar: bool = True  # constrain compact replies, where the server can
     solvers: bool = True  # the solvers' own schedule, in the default method
+    catalogue: bool | str = True  # try the named laws; a file's path adds its laws to them
     memory: bool = True
     tools: bool = True
     operators: str = "adaptive"  # or "uniform", or one operator's name
@@ -44,6 +46,10 @@ class Settings:
         for option in dataclasses.fields(self):
             if option.type is bool and not isinstance(getattr(self, option.name), bool):
                 raise EqsmithError(f"{option.name} must be true or false.")
+        if isinstance(self.catalogue, os.PathLike):
+            object.__setattr__(self, "catalogue", os.fspath(self.catalogue))
+        if not isinstance(self.catalogue, bool | str):
+            raise EqsmithError("catalogue must be true, false or the path of a file of laws.")
         check_positive("request_timeout", self.request_timeout)
         if not isinstance(self.temperature, int | float) or not 0 <= self.temperature <= 2:
             raise EqsmithError("temperature must be a number from 0 to 2.")

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from eqsmith.discovery import discover, discover_many, fit, load, prepare, replay, resume
+from eqsmith.discovery import catalogue, discover, discover_many, fit, load, prepare, replay, resume
 from eqsmith.equations.errors import EqsmithError
 
 if TYPE_CHECKING:
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from eqsmith.agent.settings import Settings
     from eqsmith.equations.equation import Equation
     from eqsmith.equations.functions import add_function
-    from eqsmith.equations.verdict import Verdict
+    from eqsmith.equations.trust.verdict import Verdict
     from eqsmith.estimator import SymbolicRegressor
     from eqsmith.run import Run
     from eqsmith.tools.definition import tool
@@ -26,6 +26,7 @@ __all__ = [
     "SymbolicRegressor",
     "Verdict",
     "add_function",
+    "catalogue",
     "discover",
     "discover_many",
     "fit",
@@ -43,7 +44,7 @@ _HOMES = {
     "Run": "run",
     "Settings": "agent.settings",
     "SymbolicRegressor": "estimator",
-    "Verdict": "equations.verdict",
+    "Verdict": "equations.trust.verdict",
     "add_function": "equations.functions",
     "tool": "tools.definition",
 }

@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 from eqsmith.equations.errors import EqsmithError, not_among
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from eqsmith.agent.knowledge import Knowledge
     from eqsmith.agent.settings import Settings
     from eqsmith.equations.equation import Equation
@@ -124,6 +126,8 @@ def fit(
     from eqsmith.equations import fitting
     from eqsmith.equations import tree as t
     from eqsmith.equations.equation import Equation
+    from eqsmith.equations.evidence.scales import from_origin
+    from eqsmith.equations.printing import infix
     from eqsmith.tables import Table
 
     table = Table(data, target, sigma)
@@ -143,7 +147,23 @@ def fit(
     found = fitting.fit(t.with_constants(node, leaves), rows, np.random.default_rng(0), FIT_EFFORT)
     if found.loss == math.inf:
         raise EqsmithError(f"{expression} is undefined on some row, whatever constants were tried.")
+    counted = [from_origin(name, x) for name, x in zip(problem.inputs, problem.X, strict=True)]
+    if (shifted := [infix(x) for x in counted if x.args]) and fitting.overflows(found.node, rows):
+        raise EqsmithError(
+            f"Fitting {expression} needs numbers beyond 1e±300. Count the input from near its "
+            f"rows: write ({shifted[0]})."
+        )
     return Equation.of(found.node, problem, rows)
+
+
+def catalogue(path: Folder | None = None) -> pd.DataFrame:
+    """The named laws, with those in your own file if you give its path."""
+    import pandas as pd
+
+    from eqsmith.tools.catalogue.reading import read_laws
+
+    shown = ("name", "field", "form", "inputs", "target", "constants", "bounds", "variants")
+    return pd.DataFrame([{key: getattr(law, key) for key in shown} for law in read_laws(path)])
 
 
 def load(path: Folder) -> Run:

@@ -13,8 +13,8 @@ from eqsmith.agent.knowledge import Knowledge
 from eqsmith.agent.settings import Settings
 from eqsmith.discovery import discover
 from eqsmith.equations.errors import EqsmithError
+from eqsmith.equations.evidence.dataset import WORKING_ROWS
 from eqsmith.equations.kernel import Array
-from eqsmith.equations.scoring import WORKING_ROWS
 from eqsmith.tables import LEAST_ROWS, read_problem
 
 

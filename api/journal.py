@@ -13,9 +13,10 @@ from typing import Any
 
 import filelock
 
-from eqsmith import storage
+from eqsmith import migration, storage
 from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.problem import Problem
+from eqsmith.graphs import solving
 from eqsmith.graphs.search import Search, State
 from eqsmith.run import Run
 
@@ -111,11 +112,15 @@ class Journal:
             ):
                 snapshot = by_mark[past.values["saved"]]
                 self._truncate(snapshot["bytes"])
-                search.restore(snapshot["search"], *storage.read_logs(self.folder))
+                candidates, records = storage.read_logs(self.folder)
+                saved = migration.snapshot(snapshot["search"], len(candidates))
+                search.restore(saved, candidates, records)
                 self._written = {
                     storage.CANDIDATES: len(search.archive),
                     storage.TRACE: len(search.trace),
                 }
+                if search.archive.best is None:
+                    solving.revive(search, past.values["round"])
                 graph.update_state(past.config, {}, as_node="checkpoint")
                 return None, config
         assert self.saver

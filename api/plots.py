@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from eqsmith import summary
 from eqsmith.equations.equation import Equation
 from eqsmith.equations.errors import EqsmithError, not_among
 from eqsmith.equations.kernel import Array
@@ -121,11 +122,12 @@ def residuals(run: Run, equation: Equation) -> Plot:
 
 def front(run: Run, equation: Equation) -> Plot:
     table = run.equations
-    errors = np.clip(table["nmse"].to_numpy(), 1e-18, 1e18)
+    errors = np.clip(table["error"].to_numpy(), 1e-18, 1e18)
     figure, (panel,) = _panels(1)
     panel.step(table["size"], errors, "o-", where="post", color=DATA)
-    panel.plot(equation.size, max(equation.nmse, 1e-18), "*", color=MODEL, markersize=15)
-    _frame(panel, "size", "NMSE", None, errors)
+    chosen = errors[[shown is equation for shown in table["equation"]]]
+    panel.plot([equation.size] * len(chosen), chosen, "*", color=MODEL, markersize=15)
+    _frame(panel, "size", summary.measure(run), None, errors)
     return figure
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 
+from eqsmith import summary as words
 from eqsmith.equations.printing import digits
 from eqsmith.graphs.drawing import picture
 from eqsmith.run import Run
@@ -21,6 +22,7 @@ def _template(name: str) -> jinja2.Template:
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True
     )
     pages.filters["digits"] = digits
+    pages.globals["words"] = words
     return pages.get_template(name)
 
 

@@ -11,14 +11,15 @@ import pandas as pd
 from eqsmith.agent.archive import Candidate
 from eqsmith.agent.chat import Usage
 from eqsmith.agent.settings import check_count
-from eqsmith.equations import rivals
+from eqsmith.equations import tree as t
 from eqsmith.equations.equation import Equation
 from eqsmith.equations.errors import EqsmithError, not_among
 from eqsmith.equations.kernel import Array
-from eqsmith.equations.printing import infix, quoted
+from eqsmith.equations.printing import infix
 from eqsmith.equations.problem import Problem
-from eqsmith.equations.verdict import Verdict
-from eqsmith.graphs.finishing import Outcome
+from eqsmith.equations.trust import rivals
+from eqsmith.equations.trust.verdict import Verdict
+from eqsmith.graphs.outcome import Outcome
 from eqsmith.graphs.trace import Trace
 
 
@@ -42,12 +43,17 @@ class Run:
 
     @property
     def rivals(self) -> list[Equation]:
-        """The equations that the data cannot tell from the best."""
+        """The plausible alternatives, the likeliest first."""
         return [self.outcome.equations[id] for id in self.outcome.rivals]
 
     @property
+    def named(self) -> Equation | None:
+        """The likeliest law of the catalogue: `best` itself, or the one that a new form beat."""
+        return None if self.outcome.named is None else self.outcome.equations[self.outcome.named]
+
+    @property
     def simpler(self) -> Equation | None:
-        """The smallest equation that explains 95% of what the best explains, if it is smaller."""
+        """The smallest equation with an error within a quarter of the best's, if it is smaller."""
         return (
             None if self.outcome.simpler is None else self.outcome.equations[self.outcome.simpler]
         )
@@ -68,23 +74,30 @@ class Run:
 
     @property
     def equations(self) -> pd.DataFrame:
-        """The accuracy/size front, indexed by candidate id. The errors are over all rows."""
-        chosen = {id: self.outcome.equations[id] for id in self.outcome.front}
+        """The accuracy/size front, indexed by candidate id.
+
+        It is ranked by `error`, the root mean square residual of the kind that `measure` names.
+        """
+        outcome = self.outcome
         rows = [
             {
                 "id": id,
-                "size": e.size,
-                "nmse": e.nmse,
-                "equation": e,
-                "best": id == self.outcome.best,
+                "size": outcome.equations[id].size,
+                "error": outcome.errors[id],
+                "measure": outcome.measure,
+                "nmse": outcome.equations[id].nmse,
+                "log_odds": outcome.log_odds[id],
+                "equation": outcome.equations[id],
+                "name": outcome.equations[id].name,
+                "best": id == outcome.best,
             }
-            for id, e in chosen.items()
+            for id in outcome.front
         ]
         return pd.DataFrame(rows).set_index("id")
 
     @property
     def tried(self) -> pd.DataFrame:
-        """Every candidate, with its error on the scoring rows."""
+        """Every candidate in the order of arrival, with its score (lower is likelier)."""
         return self._table(self.candidates)
 
     def _table(self, candidates: list[Candidate]) -> pd.DataFrame:
@@ -98,6 +111,7 @@ class Run:
             }
             | {
                 "size": c.node.size,
+                "score": c.score,
                 "scoring_nmse": c.nmse,
                 "equation": infix(c.node, self.problem.inputs),
                 "parents": c.parents,
@@ -112,11 +126,11 @@ class Run:
             raise EqsmithError(
                 f"There is no candidate {id!r}. Ids run from 0 to {len(self.candidates) - 1}."
             )
-        rows = self.problem.rows()
-        weighted = rows.aimed(rows.y, rows.w * self.outcome.noise.weights(rows.y))
-        return self.outcome.equations.get(id) or Equation.of(
-            self.candidates[id].node, self.problem, weighted
-        )
+        if id in self.outcome.equations:
+            return self.outcome.equations[id]
+        candidate = self.candidates[id]
+        rows = candidate.noise.surrogate(self.problem.rows())
+        return Equation.of(candidate.node, self.problem, rows).under(candidate.claim)
 
     def predict(self, data: Any) -> Array:
         return self.best.predict(data)
@@ -192,10 +206,7 @@ class Run:
             notes=new.notes,
             labels=None,
         )
-        starts = [e for e in (self.best, *self.rivals, self.simpler) if e]
-        options.knowledge = dataclasses.replace(
-            options.knowledge, guesses=[*options.knowledge.guesses, *starts]
-        )
+        options.earlier = [t.to_json(e.node) for e in (self.best, *self.rivals, self.simpler) if e]
         with Session(both, options, progress=progress) as session:
             return session.run()
 
@@ -228,19 +239,9 @@ class Run:
         return f"{self.outcome.seconds:.1f} s, {asked}. Stopped: {self.stopped}."
 
     def __repr__(self) -> str:
-        best = self.best
-        lines = [
-            f"{quoted(self.problem.target)} = {best}",
-            f"NMSE {best.nmse:.3g}. {self.verdict.summary}",
-        ]
-        lines += [f"Caution: {caution}" for caution in self.verdict.cautions]
-        lines += (
-            [f"Simpler, and nearly as good: {self.simpler} (NMSE {self.simpler.nmse:.3g})"]
-            if self.simpler
-            else []
-        )
-        lines += [f"Rival: {rival}" for rival in self.rivals]
-        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes), self.effort])
+        from eqsmith import summary
+
+        return summary.text(self)
 
     def _repr_html_(self) -> str:
         from eqsmith import report

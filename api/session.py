@@ -14,6 +14,7 @@ from eqsmith.agent.clock import Clock
 from eqsmith.agent.knowledge import Knowledge
 from eqsmith.agent.models import Borrowed, open_model, resolve
 from eqsmith.agent.settings import Settings, check_count, check_positive
+from eqsmith.equations import tree as t
 from eqsmith.equations.errors import EqsmithError, not_among
 from eqsmith.equations.fitting import warm_up
 from eqsmith.equations.problem import Problem
@@ -23,6 +24,7 @@ from eqsmith.graphs.wiring import NodeFunction, build_graph, drawn, traced
 from eqsmith.journal import Journal
 from eqsmith.progress import display_for
 from eqsmith.run import Run
+from eqsmith.tools.catalogue.reading import read_laws
 from eqsmith.tools.definition import as_tool
 
 STEPS_A_ROUND = 64  # at most, with room for users' nodes
@@ -39,6 +41,7 @@ class Options:
     time_limit: float | None
     max_samples: int | None
     seed: int
+    earlier: Sequence[Any] = ()  # the trees, as JSON, that the run being extended had chosen
 
     def __post_init__(self) -> None:
         self.model, self.method = resolve(self.model), self.method or "default"
@@ -108,6 +111,8 @@ class Session:
         method = method_for(options.method, options.settings, options.model is not None)
         # Read first: a mistake in it should not wait for a download.
         constraints = options.knowledge.constraints(problem)
+        catalogue = method.schedule and options.settings.catalogue
+        laws = read_laws(None if catalogue is True else catalogue) if catalogue else ()
         self._options, self._progress = options.to_json(), progress
         clock = Clock(options.time_limit, started)
         clock.reserve = 0.25 + 3e-6 * len(problem) if options.time_limit else 0.0
@@ -129,7 +134,8 @@ class Session:
             }
             self.search = Search(
                 problem, method, model, options.settings, options.knowledge, constraints,
-                options.tools, clock, options.max_samples, options.seed,
+                options.tools, clock, options.max_samples, options.seed, laws,
+                [*map(t.from_json, options.earlier)],
             )  # fmt: skip
             stack.callback(self.search.close)
             self.graph = build_graph(

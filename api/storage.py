@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from eqsmith import migration
 from eqsmith.agent.archive import Candidate
 from eqsmith.agent.chat import Usage
 from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.problem import Problem
-from eqsmith.graphs.finishing import Outcome
+from eqsmith.graphs.outcome import Outcome
 from eqsmith.graphs.trace import Record, Trace
 from eqsmith.run import Run
 
-FORMAT = 1
+FORMAT = 2
 HEADER, DATA, CANDIDATES, TRACE = "run.json", "data.npz", "candidates.jsonl", "trace.jsonl"
 _ARRAYS = ("X", "y", "sigma", "labels")
 
@@ -122,7 +123,7 @@ def read_header(folder: Path) -> dict[str, Any]:
             raise EqsmithError(
                 f"{folder} was saved by a newer eqsmith (format {header['format']}). Upgrade."
             )
-    return header
+        return migration.header(header)
 
 
 def read_setup(path: Any) -> tuple[Problem, dict[str, Any]]:
@@ -138,7 +139,7 @@ def read_logs(folder: Path) -> tuple[list[Candidate], list[Record]]:
         candidates, records = (
             (folder / name).read_bytes().splitlines() for name in (CANDIDATES, TRACE)
         )
-        return [Candidate.from_json(json.loads(c)) for c in candidates], [
+        return [Candidate.from_json(migration.candidate(json.loads(c))) for c in candidates], [
             Record.from_json(json.loads(r)) for r in records
         ]
 

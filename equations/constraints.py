@@ -22,9 +22,8 @@ class Constraints:
 
     @property
     def kept_names(self) -> set[str]:
-        """Constants that keep their names and stay fitted."""
-        named = t.constants(self.template) if self.template else []
-        return {*self.bounds, *(leaf.name for leaf in named)}
+        """Constants that keep their names and stay fitted, in every form."""
+        return {leaf.name for leaf in t.constants(self.template)} if self.template else set()
 
     @property
     def holes(self) -> dict[str, frozenset[str]]:

@@ -3,7 +3,7 @@
 import html
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from eqsmith.equations import printing, typesetting
 from eqsmith.equations import tree as t
 from eqsmith.equations.errors import EqsmithError
+from eqsmith.equations.evidence.prior import Claim
 from eqsmith.equations.functions import FUNCTIONS
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.problem import Problem
@@ -32,6 +33,8 @@ class Equation:
     column_units: dict[str, str] = field(default_factory=dict)
     digits: dict[str, int] = field(default_factory=dict)  # printed of each constant
     freedom: int = 0  # rows less constants
+    name: str | None = None  # of the law, if it is one that the catalogue holds
+    meanings: dict[str, str] = field(default_factory=dict)  # of that law's constants
 
     @classmethod
     def of(cls, node: Node, problem: Problem, fitted_on: Rows | None = None) -> "Equation":
@@ -48,7 +51,7 @@ class Equation:
             effect = np.nan_to_num(program.sweep(sample.X)[1][: len(names)] * sample.w)
             allowed = np.sqrt(sample.loss(node) * len(sample)) / np.hypot.reduce(effect, axis=1)
             needed = np.log10(np.abs(program.start) / np.fmin(errors, 0.3 * allowed))
-        digits = np.clip(np.nan_to_num(needed, nan=6) + 2, 2, 12).astype(int)
+        digits = np.clip(np.nan_to_num(needed, nan=6) + 2, 2, 16).astype(int)
         return cls(
             node,
             problem.target,
@@ -60,15 +63,19 @@ class Equation:
             len(fitted_on) - len(names),
         )
 
+    def under(self, claim: Claim | None) -> "Equation":
+        """With the name and the meanings that were stated for its form."""
+        return replace(self, name=claim.name, meanings=claim.meanings) if claim else self
+
     @property
     def size(self) -> int:
         return self.node.size
 
     @property
     def constants(self) -> dict[str, float]:
-        return {
-            leaf.name: leaf.value for leaf in sorted(t.constants(self.node), key=lambda c: c.name)
-        }
+        """A law's are in their usual order."""
+        values = t.values_of(self.node)
+        return {name: values[name] for name in (*self.meanings, *sorted(values)) if name in values}
 
     @property
     def form(self) -> str:
@@ -165,7 +172,7 @@ class Equation:
         )
 
     def to_json(self) -> dict[str, Any]:
-        kept = ("nmse", "errors", "digits", "freedom")
+        kept = ("nmse", "errors", "digits", "freedom", "name", "meanings")
         return {"node": t.to_json(self.node), **{name: getattr(self, name) for name in kept}}
 
     @classmethod

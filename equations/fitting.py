@@ -9,9 +9,10 @@ from eqsmith.equations import kernel
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.program import Program, Rows
 from eqsmith.equations.starts import draw_starts
-from eqsmith.equations.tree import Node, constant
+from eqsmith.equations.tree import Node, constant, constants, walk
 
 SUBSAMPLE = 64
+LARGEST_EXPONENT = 640.0  # exp overflows at 709, and a fit stalls on its way there
 ROUNDING = 1e-13  # a relative loss that single precision alone can leave
 
 
@@ -25,7 +26,9 @@ def descend(
 ) -> Array:
     """Improve each row of `starts` in place, and return its loss."""
     if rows.bounds:
-        np.clip(starts, program.traits[:, 0], program.traits[:, 1], out=starts)
+        low, high = program.traits[:, 0], program.traits[:, 1]
+        np.negative(starts, out=starts, where=(starts * low < 0) & (starts < low))
+        np.clip(starts, low, high, out=starts)
     sums = kernel.descend(
         program.code, program.numbers.copy(), rows.X, rows.y, rows.w, program.linear,
         program.traits, starts, steps, tolerance, enough * len(rows),
@@ -58,6 +61,15 @@ def spread_rows(X: Array, count: int) -> Array:
     return pool[chosen]
 
 
+def overflows(node: Node, rows: Rows) -> bool:
+    """Whether a fit has been stopped by the range of floating-point numbers."""
+    exponents = [part.args[0] for _, part in walk(node) if part.op == "exp"]
+    few = _subsample(rows, SUBSAMPLE)
+    if any(0 < abs(leaf.value) < 1e-280 or abs(leaf.value) > 1e280 for leaf in constants(node)):
+        return True
+    return any(np.abs(few.values(exponent)).min() > LARGEST_EXPONENT for exponent in exponents)
+
+
 def warm_up() -> None:
     """Load the kernel, or compile it if this is its first use."""
     rows = Rows((), np.empty((0, 3)), np.ones(3), np.ones(3))
@@ -66,8 +78,10 @@ def warm_up() -> None:
 
 def _subsample(rows: Rows, count: int) -> Rows:
     if ("subsample", count) not in rows.cache:
-        rows.cache["subsample", count] = rows.take(spread_rows(rows.X, count))
-    return rows.cache["subsample", count]
+        rows.cache["subsample", count] = spread_rows(rows.X, count)
+    sample = rows.take(rows.cache["subsample", count])
+    sample.source = rows.source or rows
+    return sample
 
 
 def fit(node: Node, rows: Rows, rng: np.random.Generator, effort: int = 4) -> Fit:

@@ -227,11 +227,18 @@ def _triangulate(M: Array, count: int, length: int, R: Array) -> None:
         rest = 0.0
         for i in range(length):
             rest += row[i] * row[i]
+        unit = 1.0
+        if j < count - 1 and not 1e-250 < rest < 1e250:  # as with exp(k*year): squares overflow
+            unit, rest = np.abs(row[:length]).max() + 1e-300, 0.0
+            for i in range(length):
+                row[i] /= unit
+                rest += row[i] * row[i]
         whole = rest
         for k in range(j):
-            whole += R[k, j] * R[k, j]
+            whole += (R[k, j] / unit) ** 2
         dependent = j < count - 1 and rest <= RANK_TOLERANCE**2 * whole
-        R[j, j] = 0.0 if dependent else math.sqrt(rest)
+        size = math.sqrt(rest)
+        R[j, j] = 0.0 if dependent else size * unit
         for k in range(j + 1, count):
             R[j, k] = 0.0
             if not dependent:
@@ -239,7 +246,7 @@ def _triangulate(M: Array, count: int, length: int, R: Array) -> None:
                 dot = 0.0
                 for i in range(length):
                     dot += row[i] * other[i]
-                R[j, k] = dot / R[j, j]
+                R[j, k] = dot / size
                 dot /= rest
                 for i in range(length):
                     other[i] -= dot * row[i]

@@ -7,12 +7,16 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import numpy as np
+
 from eqsmith.equations import tree as t
 from eqsmith.equations.functions import FUNCTIONS
 from eqsmith.equations.numbers import notable
+from eqsmith.equations.program import evaluate
 from eqsmith.equations.tree import Node
 
 SUM, PRODUCT, POWER, ATOM = range(4)
+FAR_EXPONENT = 200.0
 
 
 def quoted(name: str) -> str:
@@ -133,7 +137,8 @@ class Printer:
             else:
                 minus, body, level = self._unsigned(factor)
                 negative ^= minus
-                top.append(self.group(body) if level < POWER else body)
+                if body != self.numeral("1"):  # a law's constant may come out as exactly 1
+                    top.append(self.group(body) if level < POWER else body)
         simple = node.op == "number" and not bottom and len(top) < 2 and "**" not in "".join(top)
         return negative, self.fraction(top, bottom), ATOM if simple else PRODUCT
 
@@ -198,6 +203,22 @@ def numpy_source(node: Node, inputs: Collection[str], name: str) -> str:
 def to_sympy(node: Node) -> Any:
     import sympy
 
+    # SymPy would turn exp(k*(year - 2000)) into a vanishing number times an overflowing one.
+    with sympy.evaluate(not any(map(_has_far_origin, (part for _, part in t.walk(node))))):
+        return _to_sympy(node)
+
+
+def _has_far_origin(node: Node) -> bool:
+    if node.op != "exp":
+        return False
+    names = sorted(node.columns)
+    at_zero = evaluate(node.args[0], names, np.zeros((len(names), 1)))[0]
+    return bool(FAR_EXPONENT < abs(at_zero) < math.inf)
+
+
+def _to_sympy(node: Node) -> Any:
+    import sympy
+
     if node.op == "column":
         return sympy.Symbol(node.name)
     if node.op == "constant":
@@ -219,4 +240,4 @@ def to_sympy(node: Node) -> Any:
         build = getattr(sympy, node.op)
     else:
         build = sympy.Function(node.op)
-    return build(*map(to_sympy, node.args))
+    return build(*map(_to_sympy, node.args))

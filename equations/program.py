@@ -3,7 +3,7 @@
 import ctypes
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ class Rows:
     w: Array
     bounds: Bounds = field(default_factory=dict)
     cache: dict[Any, Any] = field(default_factory=dict)  # for what is derived from these rows
+    source: "Rows | None" = None  # if these are a sample: the rows that it was drawn from
 
     def __post_init__(self) -> None:
         # One memory layout, so that the kernel is compiled once.
@@ -44,6 +45,10 @@ class Rows:
 
     def aimed(self, y: Array, w: Array) -> "Rows":
         return Rows(self.names, self.X, y, w, self.bounds)
+
+    def bounded(self, bounds: Bounds) -> "Rows":
+        """With these bounds in place of its own, if there are any."""
+        return replace(self, bounds=bounds) if bounds else self
 
     def values(self, node: Node) -> Array:
         return evaluate(node, self.names, self.X)
@@ -78,6 +83,8 @@ class Program:
             ],
             dtype=float,
         ).reshape(-1, 3)
+        if bounds:  # a positive constant may have to cross decades, and can never cross zero
+            self.traits[(self.traits[:, 0] > 0) & (self.traits[:, 1] == math.inf), 2] = True
         self._rows = [
             (k.CONSTANT, 0, 0, k.LINEAR if slot < self.linear else k.NONLINEAR)
             for slot in range(len(order))

@@ -14,6 +14,7 @@ from eqsmith.equations.program import Program, Rows
 from eqsmith.equations.tree import Node
 
 PROBES = 12
+SPECTRUM_ROWS, MOST_PEAKS = 2000, 6
 _EXPONENTS = np.array([0.3, 0.5, 0.7, 1.0, 1.0, 1.5, 2.0, 3.0, -0.3, -0.5, -1.0, -2.0, 6.0])
 _GROWING: dict[str, Callable[[Array], Array]] = {
     "exp": lambda x: np.exp(np.clip(x, -300, 300)),
@@ -23,21 +24,32 @@ _GROWING: dict[str, Callable[[Array], Array]] = {
 _GROWING |= {"abs": np.abs, "sin": np.sin, "cos": np.cos, "cosh": np.cosh, "sinh": np.sinh}
 
 
-def frequencies(rows: Rows, phase: Array, count: int = 6) -> Array:
-    """The strongest angular frequencies of the target along `phase`."""
-    phase, y = phase[:512], rows.y[:512]
+def frequencies(rows: Rows, along: Node) -> Array:
+    """The strongest angular frequencies of the target along an expression, the strongest first."""
+    rows = rows.source or rows  # a sample would alias them
+    if ("frequencies", along.key) not in rows.cache:
+        count = min(len(rows), SPECTRUM_ROWS)
+        sample = rows.take(np.random.default_rng(0).choice(len(rows), count, replace=False))
+        rows.cache["frequencies", along.key] = _peaks(sample.values(along), sample.y)
+    return rows.cache["frequencies", along.key]
+
+
+def _peaks(phase: Array, y: Array) -> Array:
     span = np.ptp(phase)
     if not 0 < span < np.inf:
         return np.ones(1)
-    trend = np.polynomial.legendre.legvander(2 * (phase - phase.min()) / span - 1, 2)
+    place = (phase - phase.min()) / span
+    trend = np.polynomial.legendre.legvander(2 * place - 1, 2)
     wave = y - trend @ np.linalg.lstsq(trend, y)[0]
     wave = np.clip(wave / (np.quantile(np.abs(wave), 0.9) or 1), -1, 1)
-    steps = np.arange(1, min(3 * len(np.unique(phase)), 400) + 1)
-    turn = np.exp(1j * (phase - phase.min()) / span)
-    spectrum = np.abs(np.cumprod(np.broadcast_to(turn, (len(steps), len(turn))), axis=0) @ wave)
+    # In steps of one radian over the span, up to two rows a cycle. Rows go to a fine, even grid.
+    steps = 3 * len(np.unique(phase))
+    size = 1 << (16 * steps).bit_length()
+    grid = np.bincount(np.rint(place * size / (2 * np.pi)).astype(int), wave, size)
+    spectrum = np.abs(np.fft.rfft(grid)[1 : steps + 1])
     padded = np.pad(spectrum, 1)
     peaks = np.flatnonzero((spectrum >= padded[:-2]) & (spectrum >= padded[2:]))
-    return steps[peaks[np.argsort(-spectrum[peaks])[:count]]] / span
+    return (1 + peaks[np.argsort(-spectrum[peaks])[:MOST_PEAKS]]) / span
 
 
 def draw_starts(program: Program, rows: Rows, count: int, rng: np.random.Generator) -> Array:
@@ -145,10 +157,6 @@ class _Drawer:
         def steady(factor: Node) -> Node:
             return t.add(*[term for term in t.terms(factor) if not term.free] or [t.ONE])
 
-        phase = t.multiply(*map(steady, others))
-        if ("frequencies", phase.key) not in self.rows.cache:
-            head = self.rows.take(slice(512))
-            self.rows.cache["frequencies", phase.key] = frequencies(head, head.values(phase))
-        found = self.rows.cache["frequencies", phase.key]
+        found = frequencies(self.rows, t.multiply(*map(steady, others)))
         ranks = np.minimum(self.rng.geometric(0.4, (self.count, 1)), len(found)) - 1
-        return found[ranks] * self.spread(0.002)
+        return found[ranks] * self.spread(0.0005)

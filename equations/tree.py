@@ -7,7 +7,7 @@ it; constants that share a name are one constant.
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any
@@ -124,6 +124,12 @@ def split_power(node: Node) -> tuple[Node, Node]:
     if node.op == "^" and node.args[1].is_scalar:
         return node.args[0], node.args[1]
     return node, ONE
+
+
+def is_monomial(node: Node) -> bool:
+    """A product of powers of columns."""
+    bases = (split_power(factor)[0] for factor in factors(node))
+    return all(base.op == "column" or not base.columns for base in bases)
 
 
 def add(*nodes: Node) -> Node:
@@ -313,12 +319,36 @@ def constants(node: Node) -> list[Node]:
     return [found for arg in node.args if arg.free for found in constants(arg)]
 
 
+def count_constants(node: Node) -> int:
+    """Those that share a name count once."""
+    names = [leaf.name for leaf in constants(node)]
+    return names.count("") + len(set(names) - {""})
+
+
 def with_constants(node: Node, new: Iterator[Node]) -> Node:
     """The same shape, with each occurrence of a constant taken from `new`."""
     if node.op == "constant":
         return next(new)
     args = tuple([with_constants(arg, new) if arg.free else arg for arg in node.args])
     return Node(node.op, args, name=node.name) if node.free else node
+
+
+def values_of(node: Node) -> dict[str, float]:
+    """Of the constants that have names."""
+    return {leaf.name: leaf.value for leaf in constants(node) if leaf.name}
+
+
+def with_values(node: Node, values: Mapping[str, float]) -> Node:
+    return with_constants(
+        node, (constant(values.get(leaf.name, leaf.value), leaf.name) for leaf in constants(node))
+    )
+
+
+def is_within(node: Node, bounds: Mapping[str, tuple[float, float]]) -> bool:
+    values = values_of(node)
+    return all(
+        low <= values[name] <= high for name, (low, high) in bounds.items() if name in values
+    )
 
 
 def anonymous(node: Node, keep: Iterable[str] = ()) -> Node:

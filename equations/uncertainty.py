@@ -10,6 +10,11 @@ _CHUNK = 20_000
 
 def standard_errors(program: Program, rows: Rows) -> Array:
     """Scaled by the residuals. A constant that the data leave open gets a huge one."""
+    return spreads(program, rows)[0]
+
+
+def spreads(program: Program, rows: Rows) -> tuple[Array, Array]:
+    """Each constant's standard error, and how far a unit step in it moves the weighted fit."""
     count = len(program.leaves)
     triangle, squares = np.zeros((count, count)), 0.0
     with np.errstate(all="ignore"):
@@ -22,4 +27,5 @@ def standard_errors(program: Program, rows: Rows) -> Array:
         lengths = np.hypot.reduce(triangle, axis=0, initial=0.0) + 1e-300
         _, sizes, directions = np.linalg.svd(np.nan_to_num(triangle / lengths))
         spread = np.linalg.norm(directions.T / np.maximum(sizes, 1e-15), axis=1) / lengths
-        return spread * np.sqrt(squares / (len(rows) - count) if len(rows) > count else np.inf)
+        variance = squares / (len(rows) - count) if len(rows) > count else np.inf
+        return spread * np.sqrt(variance), lengths

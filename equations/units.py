@@ -13,6 +13,13 @@ from eqsmith.equations.kernel import Array
 from eqsmith.equations.printing import skeleton
 from eqsmith.equations.tree import Node
 
+_QUANTITIES = {
+    "s": "time", "m": "length distance", "kg": "mass", "K": "temperature", "m**2": "area",
+    "m**3": "volume", "m/s": "speed", "N": "force", "Pa": "pressure", "J": "energy", "W": "power",
+    "V": "voltage", "A": "current", "C": "charge", "ohm": "resistance", "Pa*s": "viscosity",
+    "mol/L": "concentration", "mol/L/s": "rate",
+}  # fmt: skip
+
 
 @cache
 def read_unit(text: str) -> Any:
@@ -32,6 +39,27 @@ def is_unit(text: str) -> bool:
         return bool(text) and read_unit(text) is not None
     except EqsmithError:
         return False
+
+
+def conversion(unit: str, wanted: str) -> tuple[float, float]:
+    """The scale and shift that turn values in `unit` into `wanted`; none if they cannot."""
+    import pint
+
+    if read_unit(unit) == read_unit(wanted) or not read_unit(unit).is_compatible_with(wanted):
+        return 1.0, 0.0
+    quantity = pint.get_application_registry().Quantity
+    zero, one = (quantity(value, read_unit(unit)).m_as(read_unit(wanted)) for value in (0.0, 1.0))
+    return round(one - zero, 12), round(zero, 10)
+
+
+def quantity_of(unit: str | None) -> str:
+    """Words for what a unit measures."""
+    if unit is None:
+        return ""
+    dimension = read_unit(unit).dimensionality
+    return " ".join(
+        w for like, w in _QUANTITIES.items() if read_unit(like).dimensionality == dimension
+    )
 
 
 def exponent_table(

@@ -125,6 +125,7 @@ def call_tool(state: State, search: Search) -> State:
                 *draft.messages,
                 *prompting.tool_results(search, said, results, state["turn"]),
             ]
+            draft.blind = False
             # A small model would only copy out the equation that its tool found.
             draft.calls, draft.done = [], search.compact and bool(draft.found)
     return {}

@@ -1,12 +1,17 @@
 """The nodes that keep the population: survey, select_parent, pick_operator, fit and register."""
 
+import math
+
 from eqsmith.agent import policy
 from eqsmith.agent.archive import Candidate
 from eqsmith.agent.population import temperature_at
 from eqsmith.agent.replies import read_equation
 from eqsmith.equations import tree as t
 from eqsmith.equations.errors import ExpressionError
+from eqsmith.equations.evidence.prior import PRIOR, Claim
+from eqsmith.equations.evidence.scales import freed
 from eqsmith.equations.printing import infix, skeleton
+from eqsmith.equations.tree import Node
 from eqsmith.graphs import solving
 from eqsmith.graphs.search import Draft, Proposal, Search, State
 
@@ -21,14 +26,24 @@ def described(search: Search, outcome: Candidate | str) -> dict[str, object]:
     return {"id": outcome.id, "equation": text, "nmse": outcome.nmse, "proposer": outcome.proposer}
 
 
+def _guess(search: Search, form: Node) -> Proposal:
+    constraints = search.judge.constraints
+    names = {*t.values_of(form), *constraints.kept_names}
+    bounds = {name: pair for name, pair in constraints.bounds.items() if name in names}
+    cost = PRIOR.guess + math.log(len(search.knowledge.guesses))
+    return Proposal(form, "user", "guess", claim=Claim(cost, bounds=bounds))
+
+
 def survey(state: State, search: Search) -> State:
-    """Start every island from the linear seed equation, a constant and the user's guesses."""
+    """Start every island from the linear seed equation, a constant and the user's guesses.
+
+    The default method then makes its first pass, however little time it has.
+    """
     linear = [t.multiply(t.constant(), t.column(name)) for name in search.problem.inputs]
     seeds = [Proposal(t.add(*linear), "seed", "linear")] * bool(linear)
     seeds.append(Proposal(t.constant(), "seed", "constant"))
-    guesses = [
-        Proposal(form, "user", "guess") for form in search.knowledge.starting_forms(search.problem)
-    ]
+    seeds += [Proposal(form, "seed", "earlier") for form in search.earlier]
+    guesses = [_guess(search, form) for form in search.knowledge.starting_forms(search.problem)]
     outcomes = [search.admit(proposal, 0, 12) for proposal in (*seeds, *guesses)]
     for guess, outcome in zip(guesses, outcomes[len(seeds) :], strict=True):
         if isinstance(outcome, str):
@@ -40,14 +55,18 @@ def survey(state: State, search: Search) -> State:
         ):
             search.population.add(candidate, island)
     if search.method.solvers and not (search.archive.best and search.archive.best.exact):
-        admitted += solving.mine_all(
-            search, [c for c in admitted if c.proposer == "user" or search.knowledge.template], 0
-        )
+        rough = [c for c in admitted if c.step in ("guess", "earlier") or search.knowledge.template]
+        admitted += solving.mine_all(search, rough, 0)
+    if search.method.schedule and search.problem.inputs:
+        found = solving.first_pass(search)
+        solving.settle_on_islands(search, found)
+        solving.review(search, 0)
+        admitted += sorted(found, key=search.archive.merit)[:MOST_TRIED]
     if best := search.archive.best:
         search.progress.best_losses = [best.loss]
     search.note(
         rows=len(search.problem),
-        held_out=search.judge.held_out,
+        held_out=search.judge.data.held_out,
         candidates=[described(search, c) for c in admitted],
     )
     return {"round": 0, "samples": 0}
@@ -116,7 +135,18 @@ def _answer(
     except ExpressionError as error:
         return error.kind
     lineage = () if step == "regenerate" else tuple(parents)
-    return search.admit(Proposal(node, "model", step or "propose", lineage), round)
+    proposal = Proposal(node, "model", step or "propose", lineage)
+    if not (draft.blind and search.method.solvers and node.columns):
+        return search.admit(proposal, round)
+    proposal = proposal._replace(node=t.anonymous(node), claim=Claim(PRIOR.recalled))
+    written = search.admit(proposal, round)
+    if isinstance(written, str) or written.exact:
+        return written
+    # A law from memory often lacks its scales, and giving it those is no search.
+    if (scaled := freed(written.node)).free == written.node.free:
+        return written
+    found = search.admit(Proposal(scaled, "solver", "scales", (written.id,), written.claim), round)
+    return written if isinstance(found, str) else min(written, found, key=search.archive.merit)
 
 
 def fit(state: State, search: Search) -> State:
@@ -197,8 +227,7 @@ def register(state: State, search: Search) -> State:
                 search.memory.note(
                     f"{operator}: {skeleton(parent.node)} -> {skeleton(child.node)}", rewards[-1]
                 )
-    for id in state["found"]:
-        population.add(archive[id], id % search.method.islands)
+    solving.settle_on_islands(search, [archive[id] for id in state["found"]])
     event = population.tend(round, search.rng("islands", round))
     if search.method.solvers:
         solving.review(search, round)

@@ -111,7 +111,9 @@ def parent_report(search: Search, parent: Candidate) -> str:
     return search.reports[parent.id]
 
 
-def _opening(search: Search, parents: list[Candidate], operator: str, must_call: bool) -> Messages:
+def _opening(
+    search: Search, parents: list[Candidate], operator: str, must_call: bool, blind: bool
+) -> Messages:
     """The first messages of a sample."""
     method, archive = search.method, search.archive
     if search.profile is None:
@@ -119,11 +121,13 @@ def _opening(search: Search, parents: list[Candidate], operator: str, must_call:
     if search.compact:
         from_scratch = method.solvers and operator == "regenerate"
         parents = [p for p in parents[:2] if p.node.size <= COMPACT_SIZE and not from_scratch]
+    parents = [] if blind else parents
     left = [f"{search.max_samples - search.usage.samples} samples"] * (
         search.max_samples < math.inf
     )
     left += [f"{max(search.clock.remaining, 0):.0f} seconds"] * (search.clock.limit < math.inf)
     playbook = method.solvers and not search.compact
+    front = archive.front()[-8:] if playbook and not blind else []
     return render(
         "propose_compact" if search.compact else "propose_full",
         **problem_values(search),
@@ -134,7 +138,7 @@ def _opening(search: Search, parents: list[Candidate], operator: str, must_call:
         turns=TURNS - 1,
         profile=search.profile,
         insights=search.memory.insights,
-        front=[shown(search, candidate) for candidate in archive.front()[-8:]] if playbook else [],
+        front=[shown(search, candidate) for candidate in front],
         tried=search.progress.tried if playbook else [],
         budget=", ".join(left) if playbook else "",
         analysis=shortened(search.analysis, 300) if search.compact else search.analysis,
@@ -154,13 +158,16 @@ def owes_a_call(search: Search, serial: int) -> bool:
 
 def first_draft(search: Search, parents: list[Candidate], operator: str, must_call: bool) -> Draft:
     if must_call or not (search.compact and search.informed and operator == "regenerate"):
-        return Draft(_opening(search, parents, operator, must_call), must_call)
+        # The first generation says what it knows of the subject, unswayed by any fit.
+        blind = search.method.solvers and operator == "regenerate" and not search.usage.samples
+        return Draft(_opening(search, parents, operator, must_call, blind), must_call, blind=blind)
     problem = search.problem
     quantities = [
         f"{shortened(problem.descriptions.get(name, ''), 300)} {quoted(name)}".strip()
         for name in problem.columns
     ]
-    return Draft(render("recall", **problem_values(search), quantities=quantities), recalling=True)
+    messages = render("recall", **problem_values(search), quantities=quantities)
+    return Draft(messages, recalling=True, blind=True)
 
 
 def reply_rules(search: Search, draft: Draft, turn: int) -> str | None:

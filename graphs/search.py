@@ -1,6 +1,7 @@
 """What lives beside the graph's state: data, candidates, population, memory and the trace."""
 
 import contextvars
+import dataclasses
 import math
 import zlib
 from collections import Counter
@@ -22,13 +23,14 @@ from eqsmith.agent.replies import ToolCall
 from eqsmith.agent.settings import Settings
 from eqsmith.equations import tree as t
 from eqsmith.equations.constraints import Constraints
-from eqsmith.equations.noise import Noise
-from eqsmith.equations.numbers import CONSTANT_COST
+from eqsmith.equations.evidence.judge import Guide, Judge
+from eqsmith.equations.evidence.noise import Noise
+from eqsmith.equations.evidence.prior import Claim
 from eqsmith.equations.problem import Problem
-from eqsmith.equations.scoring import Judge
 from eqsmith.equations.tree import Node
 from eqsmith.graphs.methods import Method
 from eqsmith.graphs.trace import Record, Trace
+from eqsmith.tools.catalogue.reading import Law
 from eqsmith.tools.definition import Tool
 from eqsmith.tools.diagnostics import DIAGNOSTICS
 from eqsmith.tools.sandbox import Sandbox, run_analysis
@@ -37,9 +39,6 @@ from eqsmith.tools.solvers.effort import Effort
 from eqsmith.tools.solvers.workshop import Workshop
 
 TURNS = 4  # a sample's replies: up to three tool calls, then its answer
-RECALL_CREDIT = 0.6  # the share of a recalled form's structure that costs nothing
-MOST_RECALLED = 15.0  # nats of structure to which that applies
-SPLIT_FROM, PAPERS_SPLIT_FROM = 400, 20  # rows
 visiting: contextvars.ContextVar[Record] = contextvars.ContextVar("visiting")
 
 
@@ -63,6 +62,7 @@ class Proposal(NamedTuple):
     proposer: str
     step: str
     parents: tuple[int, ...] = ()
+    claim: Claim | None = None  # if it was stated before any fit
 
 
 @dataclass
@@ -72,6 +72,7 @@ class Draft:
     messages: Messages
     must_call: bool = False
     recalling: bool = False  # asked only what it knows of the subject
+    blind: bool = False  # it has been shown no fit
     reply: str | None = None
     calls: list[ToolCall] = field(default_factory=list)
     found: list[Candidate] = field(default_factory=list)  # by the tools that it called
@@ -88,8 +89,9 @@ class Progress:
     best_score: float = math.inf
     improved_at: float = 0.0  # the solvers' work when the best last improved
     improved_in: int = 0  # and the round
-    noise_checked: int = -1  # the best candidate when the noise was last estimated
-    noise_changes: int = 0
+    noise_checked: int = -1  # the best candidate when outliers were last sought
+    noise_changes: int = 0  # of the solvers' weights
+    judged: dict[str, float] = field(default_factory=dict)  # the solvers' forms, and their losses
     tried: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -107,7 +109,11 @@ class Search:
         clock: Clock,
         max_samples: int | None,
         seed: int,
+        laws: Sequence[Law] = (),
+        earlier: Sequence[Node] = (),
     ) -> None:
+        """`earlier` are the forms that another search chose, on some of these rows."""
+        self.laws, self.earlier = laws, earlier
         self.problem, self.method = problem, method
         self.settings, self.knowledge = settings, knowledge
         self.clock, self.seed, self.own_tools = clock, seed, list(tools)
@@ -120,13 +126,7 @@ class Search:
         self.max_samples = max_samples or (
             math.inf if any(limits) or clock.limit < math.inf else method.samples
         )
-        self.judge = Judge(
-            problem,
-            constraints,
-            seed,
-            SPLIT_FROM if method.solvers else PAPERS_SPLIT_FROM,
-            plain=not method.solvers,
-        )
+        self.judge = Judge(problem, constraints, seed, not method.solvers, beside_laws=bool(laws))
         self.archive = Archive(by_length=method.solvers)
         self.population = Population(method.islands, self.archive)
         self.policy, self.memory, self.progress = Policy(settings.operators), Memory(), Progress()
@@ -174,7 +174,7 @@ class Search:
     def visible(self) -> Problem:
         """The rows that tools and prompts may see: all but those held out for scoring."""
         keep = np.ones(len(self.problem), bool)
-        keep[self.judge.index[: self.judge.held_out]] = False
+        keep[self.judge.data.index[: self.judge.data.held_out]] = False
         return self.problem.take(keep)
 
     @cached_property
@@ -193,39 +193,28 @@ class Search:
         constraints = self.judge.constraints
         node = proposal.node
         if proposal.proposer != "solver":
-            node = constraints.shaped(t.anonymous(node, constraints.kept_names))
+            node = node if proposal.claim else t.anonymous(node, constraints.kept_names)
+            node = constraints.shaped(node)
         if not constraints.may_grow(node):
             return "too-large" if node.size > constraints.max_size else "not-allowed"
         with np.errstate(all="ignore"):
-            judged = self.judge.assess(node, self.rng("fit", len(self.archive)), effort)
+            judged = self.judge.assess(
+                node, self.rng("fit", len(self.archive)), effort, proposal.claim
+            )
         if judged.loss == math.inf:
             return "undefined"
         if objection := constraints.objection(judged.node):
             return objection
-        if self.is_recalled(proposal):
-            structure = judged.node.cost - CONSTANT_COST * judged.node.free
-            judged = judged._replace(
-                score=judged.score - RECALL_CREDIT * min(structure, MOST_RECALLED)
-            )
         candidate = Candidate(len(self.archive), *judged, round, self.usage.samples, *proposal[1:])
         self.archive.append(candidate)
         return candidate
-
-    def is_recalled(self, origin: Proposal | Candidate) -> bool:
-        """Whether a form came from knowing the subject, but for constants added or parts pruned.
-
-        Such a form was not picked from thousands for its fit, so its structure costs less.
-        """
-        if origin.step in ("mining", "reweigh", "simplify") and origin.parents:
-            return self.is_recalled(self.archive[origin.parents[0]])
-        return origin.step == "guess" or (origin.step == "regenerate" and self.informed)
 
     def snapshot(self) -> dict[str, Any]:
         return {
             "elapsed": self.clock.elapsed,
             "since": self.archive.since,
-            "noise": vars(self.judge.noise),
-            "wide": self.judge.wide,
+            "guide": dataclasses.asdict(self.judge.guide),
+            "suspects": self.judge.objective.suspects,
             "population": self.population.snapshot(),
             "policy": self.policy.weights,
             "memory": vars(self.memory),
@@ -238,9 +227,9 @@ class Search:
         self, saved: dict[str, Any], candidates: list[Candidate], records: list[Record]
     ) -> None:
         self.clock.started -= saved["elapsed"]
-        self.judge.set_noise(
-            Noise(saved["noise"]["floor"], tuple(saved["noise"]["outliers"])), saved["wide"]
-        )
+        self.judge.objective.suspects = tuple(saved["suspects"])
+        noise = Noise.from_json(saved["guide"]["noise"])
+        self.judge.follow(Guide(**saved["guide"] | {"noise": noise}))
         self.archive.candidates, self.trace.records = candidates, records
         self.archive.restart(saved["since"])
         self.population.restore(saved["population"])

@@ -1,24 +1,33 @@
-"""The solvers' part in the graph: their node, mining, the noise model, and when they have done."""
+"""The solvers' part in the graph: the first pass, their weights, and when to stop."""
 
 import contextlib
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
 from eqsmith.agent.archive import Candidate
-from eqsmith.equations import verdict
+from eqsmith.equations import tree as t
+from eqsmith.equations.evidence.noise import Noise
 from eqsmith.equations.printing import infix
+from eqsmith.equations.trust import verdict
 from eqsmith.graphs.search import Proposal, Search, State
 from eqsmith.graphs.trace import ToolUse
+from eqsmith.tools.catalogue.fitting import try_laws
 from eqsmith.tools.solvers import schedule
 from eqsmith.tools.solvers.effort import OutOfTime
 from eqsmith.tools.solvers.mining import mine
 from eqsmith.tools.solvers.pool import Entry
 from eqsmith.tools.solvers.simplify import deletions
 
+FIRST_PASS = 60.0  # units of work: the cheapest solvers, which find most simple laws
+SEEDING_LAWS = 6  # the likeliest named laws, from which the solvers go on
+REVIVED = 32
 MOST_NOISE_CHANGES = 6
+NOISY_LOSS = 1e-6  # a closer fit without a pattern is more likely near an exact law than at noise
 ROUGH_LOSS, ROUGH_WORK = 1e-5, 5000  # a fit no closer after this much work is not about to be exact
 
 
@@ -46,13 +55,42 @@ def solve(state: State, search: Search) -> State:
     return {}
 
 
+def first_pass(search: Search) -> list[Candidate]:
+    """The cheapest solvers and, unless those are exact, the catalogue."""
+    shop = search.workshop
+    with shop.effort.overtime():
+        entries = schedule.work(shop, FIRST_PASS, search.seed)[1]
+    found = admit_all(search, [*map(_proposal, entries)], 0)
+    return found if shop.exact else found + _try_catalogue(search, 0)
+
+
+def _try_catalogue(search: Search, round: int) -> list[Candidate]:
+    if not search.laws or search.judge.constraints.template:
+        return []
+    with np.errstate(all="ignore"), search.workshop.effort.overtime():
+        laws = try_laws(search.laws, search.judge, search.knowledge.context, search.clock.expired)
+        proposals = [Proposal(node, "catalogue", "law", claim=claim) for node, claim in laws]
+        outcomes = [search.admit(proposal, round, effort=0) for proposal in proposals]
+        found = [outcome for outcome in outcomes if isinstance(outcome, Candidate)]
+        by_form = {c.node.key: c for c in sorted(found, key=search.archive.merit)}
+        for law in list(by_form.values())[:SEEDING_LAWS]:
+            search.workshop.offer(t.anonymous(law.node), "catalogue", law.id)
+    return found
+
+
+def settle_on_islands(search: Search, candidates: Sequence[Candidate]) -> None:
+    for candidate in candidates:
+        search.population.add(candidate, candidate.id % search.method.islands)
+
+
 def admit_all(search: Search, proposals: Sequence[Proposal], round: int) -> list[Candidate]:
     """Solvers hand in their whole front each time, so forms already judged are passed over."""
     admitted = []
     for proposal in proposals:
-        twin, rows = search.archive.by_form.get(proposal.node.key), search.judge.search
-        recalled = twin and search.is_recalled(proposal) and not search.is_recalled(twin)
-        if not twin or recalled or rows.loss(proposal.node) < 0.5 * rows.loss(twin.node):
+        if search.progress.judged.get(proposal.node.key, math.inf) > 2 * (
+            loss := search.judge.search.loss(proposal.node)
+        ):
+            search.progress.judged[proposal.node.key] = loss
             admitted.append(search.admit(proposal, round, effort=0))
     return [outcome for outcome in admitted if isinstance(outcome, Candidate)]
 
@@ -66,56 +104,83 @@ def mine_all(search: Search, candidates: Sequence[Candidate], round: int) -> lis
 
 
 def review(search: Search, round: int) -> None:
-    """Note any progress, and weigh the rows afresh if the best residuals call for it."""
-    archive, progress, judge = search.archive, search.progress, search.judge
-    best = archive.best
-    if best is None:
+    """Note any progress, look for outliers, and let the solvers' weights follow the best form."""
+    archive, progress = search.archive, search.progress
+    if archive.best is None:
         return
-    if best.score < progress.best_score - 1:
-        progress.best_score, progress.improved_at = best.score, search.workshop.effort.spent
+    in_time = not search.clock.expired() or round <= 1
+    if not archive.best.exact and archive.best.id != progress.noise_checked and in_time:
+        progress.noise_checked = archive.best.id
+        _seek_outliers(search, archive.best, round)
+    if archive.best.score < progress.best_score - 1:
+        progress.best_score, progress.improved_at = archive.best.score, search.workshop.effort.spent
         progress.improved_in = round
-    rough = not best.exact and best.loss > ROUGH_LOSS and search.workshop.effort.spent > ROUGH_WORK
-    if rough and not judge.wide and len(judge.fitting) > len(judge.search):
-        judge.set_noise(judge.noise, wide=True)
-        with contextlib.suppress(OutOfTime), np.errstate(all="ignore"):
-            search.workshop.refresh()
-    if (
-        best.exact
-        or best.id == progress.noise_checked
-        or progress.noise_changes >= MOST_NOISE_CHANGES
-    ):
-        return
-    progress.noise_checked = best.id
-    if search.clock.expired() and round > 1:
-        return
-    front = archive.front()
-    leaders = {
-        c.node.key: c for c in (best, *front[:: 1 + len(front) * len(judge.working) // 4000])
-    }
+    if not archive.best.exact and not search.clock.expired():
+        _guide_solvers(search, archive.best)
+
+
+def _seek_outliers(search: Search, best: Candidate, round: int) -> None:
+    archive, judge = search.archive, search.judge
+    front, most = archive.front(), max(4000 // len(judge.data), 2)
+    forms = {c.node.key: c for c in (best, *front[:: 1 + len(front) // most])}
     # The best may have grown a part only to reach an outlier, so it is also tried without each.
-    pruned = [node for node in deletions(best.node) if judge.constraints.may_grow(node)]
-    nodes = [*(c.node for c in leaders.values()), *pruned[: 4000 // len(judge.working)]]
+    nodes = [c.node for c in forms.values() if not c.claim or c is best]
+    nodes += [*filter(judge.constraints.may_grow, deletions(best.node))][:most]
     with np.errstate(all="ignore"):
-        noise, robust = judge.likeliest_noise(nodes)
-    if noise == judge.noise:
+        robust = judge.seek_outliers(nodes, best.noise)
+    if robust is None:
         return
-    judge.set_noise(noise, judge.wide)
-    progress.noise_changes += 1
-    kept = list({c.id: c for c in (*archive.leaders, *front)}.values())
-    archive.restart(len(archive))
-    search.population.islands = [[] for _ in search.population.islands]
-    for old in kept:
-        node = robust if old.node.key == robust.key else old.node
-        new = search.admit(Proposal(node, "judge", "reweigh", (old.id,)), round, effort=0)
-        for island in range(search.method.islands if isinstance(new, Candidate) else 0):
-            search.population.add(new, island)  # type: ignore[arg-type]
+    found = search.admit(Proposal(robust, "judge", "robust_fit", (best.id,)), round, effort=0)
+    if isinstance(found, Candidate) and found.noise.outliers:
+        _guide_solvers(search, found)
+        with contextlib.suppress(OutOfTime), np.errstate(all="ignore"):
+            search.workshop.offer(found.node, "robust_fit", found.id)
+        settle_on_islands(search, [found, *_weigh_again(search, [*archive.leaders, *front], round)])
+
+
+def _weigh_again(search: Search, candidates: Sequence[Candidate], round: int) -> list[Candidate]:
+    """Judge these afresh, with the seeds, the guesses and the catalogue."""
+    stated = [c for c in search.archive.candidates if c.proposer in ("seed", "user")]
+    kept = {c.node.key: c for c in (*candidates, *stated) if c.proposer != "catalogue"}
+    outcomes = [
+        search.admit(Proposal(c.node, c.proposer, "reweigh", (c.id,), c.claim), round, effort=0)
+        for c in kept.values()
+    ]
+    search.progress.judged.clear()
+    return [c for c in outcomes if isinstance(c, Candidate)] + _try_catalogue(search, round)
+
+
+def revive(search: Search, round: int) -> None:
+    """Start every island from the best of the candidates that no longer compete."""
+    retired = search.archive.candidates
+    best = [c for key in ("score", "loss") for c in sorted(retired, key=attrgetter(key))[:REVIVED]]
+    for candidate in _weigh_again(search, best, round):
+        for island in range(search.method.islands):
+            search.population.add(candidate, island)
+
+
+def _guide_solvers(search: Search, best: Candidate) -> None:
+    judge, shop, progress = search.judge, search.workshop, search.progress
+    with np.errstate(all="ignore"):
+        misfit = judge.leaves_pattern(best.node, best.noise)
+    old, rough = judge.guide, best.loss > ROUGH_LOSS and shop.effort.spent > ROUGH_WORK
+    noisy = not misfit and best.loss > NOISY_LOSS
+    # While misfit rules, the search may be closing in on an exact law, and is left alone.
+    noise = Noise(best.noise.floor if noisy or rough else old.noise.floor, best.noise.outliers)
+    if progress.noise_changes >= MOST_NOISE_CHANGES:
+        noise = old.noise
+    loose = noisy and not judge.could_pin(best.node, best.loss)
+    wide = old.wide or (rough and len(judge.fitting) > len(judge.search))
+    if (guide := replace(old, noise=noise, wide=wide, loose=loose)) == old:
+        return
+    judge.follow(guide)
+    progress.judged.clear()
+    if noise != old.noise:
+        progress.noise_changes, shop.step = progress.noise_changes + 1, 0
+        progress.improved_at = shop.effort.spent
+        search.note(noise={"floor": noise.floor, "outliers": len(noise.outliers)})
     with contextlib.suppress(OutOfTime), np.errstate(all="ignore"):
-        search.workshop.step = 0
-        search.workshop.refresh()
-        search.workshop.offer(robust, "robust_fit")
-    progress.best_score = archive.best.score if archive.best else math.inf
-    progress.improved_at = search.workshop.effort.spent
-    search.note(noise={"floor": noise.floor, "outliers": len(noise.outliers)})
+        shop.refresh()
 
 
 def converged(search: Search) -> bool:
@@ -135,9 +200,9 @@ def _patience(search: Search, best: Candidate) -> float:
     growth = 2 ** (min(best.node.cost, 100) / 5)
     if best.exact:
         # Along a single curve, many forms agree to seven digits. Over a volume, few do.
-        curve = len(best.node.columns) < 2 or verdict.tied_inputs(search.judge.working)
+        curve = len(best.node.columns) < 2 or verdict.tied_inputs(search.judge.data.rows)
         units = growth * (6 if curve else 0.5)
         return min(units, 40_000) if units > 250 else 0
-    if verdict.leaves_structure(best.node, search.judge):
+    if search.judge.leaves_pattern(best.node, best.noise):
         return math.inf if search.clock.limit < math.inf else 25_000
     return min(max(250 * growth, 1500 if best.loss < 0.05 else 6000), 25_000)

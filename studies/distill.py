@@ -151,7 +151,11 @@ def _ways_to(winner: Node, parent: Node, target: str) -> Iterator[tuple[str, str
 def _from_solvers(search: Search, task: Task, train: np.ndarray, bar: float) -> Iterator[Lesson]:
     """The parent in a prompt is a step that the solvers passed on the way to their winner."""
     run = eqsmith.discover(
-        **task.arguments(train), model=None, max_samples=SOLVER_SAMPLES, progress=False
+        **task.arguments(train),
+        model=None,
+        max_samples=SOLVER_SAMPLES,
+        settings=Settings(catalogue=False),  # a student learns forms, without a law's own names
+        progress=False,
     )
     winner, rng = run.candidates[run.outcome.best], search.rng("teach")
     if winner.nmse > bar or winner.node.size > prompting.COMPACT_SIZE:

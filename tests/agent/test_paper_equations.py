@@ -5,6 +5,7 @@ import pytest
 
 from eqsmith.agent import memory, policy, population
 from eqsmith.agent.archive import Archive, Candidate
+from eqsmith.equations.evidence.noise import ABSOLUTE
 from eqsmith.equations.parsing import parse
 
 
@@ -82,9 +83,8 @@ def test_islands_deduplicate_migrate_and_reset():
     islands, rng = population.Population(4, archive), np.random.default_rng(0)
 
     def add(text, loss, island):
-        archive.append(
-            Candidate(len(archive), parse(text, ["x"]), loss, loss, loss, False, 0, 0, "model", "")
-        )
+        judged = (parse(text, ["x"]), loss, loss, loss, False, ABSOLUTE)
+        archive.append(Candidate(len(archive), *judged, 0, 0, "model", ""))
         return islands.add(archive[-1], island)
 
     def ids():

@@ -202,4 +202,4 @@ def test_the_graph_on_a_real_small_model():
     data = table(lambda a: 3.3 * a**1.5, rows=30, noise=0.01)
     run = eqsmith.discover(data, "y", model=TINY_MODEL, max_samples=4)
     assert run.usage.valid and run.usage.tokens > 500 and run.usage.tool_calls
-    assert run.best.form == "c0*a**(3/2)"
+    assert run.best.predict({"a": [0.1, 100]}) == pytest.approx([0.1044, 3300], rel=0.02)

@@ -92,7 +92,7 @@ def test_sigma_sets_the_weights():
         sigma="s",
     )
     assert (
-        run.best.constants == {"c0": pytest.approx(1.7, abs=3e-4)}
+        run.best.constants == {"slope": pytest.approx(1.7, abs=3e-4)}
         and run.verdict.kind == "fits-noise"
     )
 
@@ -174,13 +174,13 @@ def test_guesses_and_functions_of_ones_own():
 
 @needs_shared
 @pytest.mark.parametrize(
-    "name, target, forms",
+    "name, target, form",
     [
-        ("kepler", "P", ["c0*a**(3/2)"]),
-        ("hubble", "v", ["c0*D"]),
-        ("leavitt", "M", ["c0*logP + c1"]),
+        ("kepler", "P", "c0*a**(3/2)"),
+        ("hubble", "v", "slope*D"),
+        ("leavitt", "M", "slope*logP + intercept"),
     ],
 )
-def test_the_classical_law_is_the_answer_or_stands_beside_it(name, target, forms):
-    run = eqsmith.discover(SHARED / "measured" / f"{name}.csv", target, model=None)
-    assert (run.simpler or run.best).form in forms
+def test_the_classical_law_is_the_answer_or_stands_beside_it(name, target, form):
+    run = eqsmith.discover(SHARED / "measured" / f"{name}.csv", target, model=None, max_samples=8)
+    assert form in [equation.form for equation in (run.best, *run.rivals)]

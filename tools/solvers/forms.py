@@ -10,9 +10,12 @@ from eqsmith.equations.fitting import Fit, descend
 from eqsmith.equations.program import Program, Rows
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.effort import Effort
-from eqsmith.tools.solvers.library import Library
+from eqsmith.tools.solvers.library import Library, applied, shape
 from eqsmith.tools.solvers.simplify import rounded_exponents
 from eqsmith.tools.solvers.subsets import Subset, SubsetSearch
+
+_BENT = ("exp(k*u)", "1 - exp(k*u)", "1/(k + u)", "log(1 + k*u)", "tanh(k*u)")
+_LOCATED = ("1/(1 + exp(k*(u - m)))", "exp(-exp(k*(u - m)))", "exp(k*(u - m)**2)", "(u - m)**k")
 
 
 def _leaders(levels: list[list[Subset]], each: int) -> Iterator[Subset]:
@@ -144,6 +147,18 @@ def small_form(names: Sequence[str], rng: np.random.Generator) -> Node:
     core = t.power(shaped(pick(0, 0, 1)), pick(t.ONE, t.ONE, t.MINUS_ONE, t.constant()))
     core = t.multiply(t.constant(), power_law(0.4), core)
     return t.add(core, pick(t.ZERO, t.ZERO, t.ZERO, t.constant(), term()))
+
+
+def short_curves(x: Node, positive: bool) -> Iterator[Node]:
+    """Every short curve of one input, with each scale left open, so the same in any units."""
+    inners = [x, *([t.power(x, t.constant()), t.power(x, -1)] if positive else [])]
+    cores = [applied(shape(text), inner) for text in _BENT for inner in inners]
+    cores += [applied(shape(text), x) for text in _LOCATED]
+    for core in (*inners, *cores, *[t.call("log", x)] * positive):
+        scaled = t.multiply(t.constant(), t.anonymous(core))
+        yield from (scaled, t.add(scaled, t.constant()), t.multiply(x, scaled))
+        if core.op == "exp" and core.size < 6:
+            yield t.add(scaled, scaled)
 
 
 def _rounded_in_steps(best: Fit, rows: Rows, effort: Effort) -> Fit:

@@ -257,12 +257,12 @@ class Grammar:
         steps = int(min(math.log(6 * high / low) / math.log(2.6), 6)) + 2
         return np.geomspace(0.35 / high, 2.5 / low, steps)
 
-    def _wave_scales(self, u: Array, scan: bool) -> Array:
+    def _wave_scales(self, inner: Node, u: Array) -> Array:
         slow = np.array([0.8, 1.8, 3.2, 4.8, 6.5]) / np.ptp(u)
-        if not scan:
+        if inner.op != "column":
             return slow
         return np.concatenate(
-            [slow, np.arange(8, 60, 1.7) / np.ptp(u), frequencies(self.rows, u, 2)]
+            [slow, np.arange(8, 60, 1.7) / np.ptp(u), frequencies(self.rows, inner)[:2]]
         )
 
     def plain_atoms(self, depth: int) -> Library:
@@ -283,7 +283,7 @@ class Grammar:
         """Atoms with a rate, a frequency, an exponent or a centre."""
         pairs = list(zip(*self._inner_library(depth), strict=True))
         scaled = [(node, u, self._scales(u)) for node, u in pairs]
-        waves = [(node, u, self._wave_scales(u, node.op == "column")) for node, u in pairs]
+        waves = [(node, u, self._wave_scales(node, u)) for node, u in pairs]
         parts = [self._shaped(text, waves, True) for text in (*_WAVES, *self._own())]
         parts += [
             self._shaped(text, scaled, True) for text in (*_COMMON, *_RARE * rare, *self._own())

@@ -52,6 +52,7 @@ def mine(
     """The best forms near each (form, its candidate's id). They also enter the pool."""
     fitted = []
     for node, source in proposals:
+        node = t.anonymous(node, shop.judge.constraints.kept_names)
         forms = {form.key: form for form in (node, *_variants(node)) if form.free <= 12}
         offered = [shop.offer(form, "mining", source, rng) for form in forms.values()]
         if found := [entry for entry in offered if entry and entry.loss < np.inf]:

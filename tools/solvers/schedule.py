@@ -97,6 +97,15 @@ def small_forms(shop: Workshop, view: View, rng: np.random.Generator, level: int
     return iter(())
 
 
+def short_curves(shop: Workshop, view: View, rng: np.random.Generator, _: int) -> Iterator[Node]:
+    """In noise no form stands out as an exact one would, so the short ones are all tried."""
+    x = t.column(view.names[0])
+    for form in forms.short_curves(x, bool(view.rows.values(x).min() >= 0)):
+        if form.free < len(view.rows):
+            shop.offer(form, "short_curves", rng=rng)
+    return iter(())
+
+
 def power_sums(shop: Workshop, view: View, rng: np.random.Generator, level: int) -> Iterator[Node]:
     columns = [t.column(name) for name in view.names]
     signed = [x for x in columns if view.rows.values(x).min() < 0]
@@ -124,6 +133,7 @@ def tasks(shop: Workshop) -> Iterator[tuple[Solver, Node, int] | None]:
     yield from ((factor_products, y, 0), (sparse_sums, y, 0))
     for left in (y, *others[:3]):
         yield from ((power_sums, left, 0), (sparse_sums, left, 0))
+    yield from [(short_curves, y, 0)] * (len(columns) == 1)
     yield from ((factor_products, y, 1), (sparse_sums, y, 1))
     yield from [*((feature_sums, left, 0) for left in (y, *others[:3]) if len(columns) > 2), None]
     yield from [(located_parts, y, 0)] * (len(columns) == 1)
@@ -154,7 +164,7 @@ def run_task(shop: Workshop, seed: int) -> str:
     rng = np.random.default_rng([seed, step])
     task = next(itertools.islice(tasks(shop), step, None))
     if task is None:
-        shop.local_search(min(300 + 10 * step, 900) * (1 + shop.judge.wide), rng)
+        shop.local_search(min(300 + 10 * step, 900) * (1 + shop.judge.guide.wide), rng)
         _narrow_columns(shop, step)
         return "local_search"
     solver, left, level = task

@@ -5,10 +5,11 @@ import math
 from collections.abc import Callable, Iterator
 
 from eqsmith.equations import tree as t
+from eqsmith.equations.evidence.judge import Judge
+from eqsmith.equations.evidence.objective import EXACT_ROWS, LEAST_LOSS
 from eqsmith.equations.fitting import Fit
 from eqsmith.equations.numbers import PLAIN_COST, near
 from eqsmith.equations.program import Program, Rows
-from eqsmith.equations.scoring import EXACT_EVIDENCE, Judge, description_length
 from eqsmith.equations.tree import Node
 from eqsmith.equations.uncertainty import standard_errors
 from eqsmith.tools.solvers.effort import Effort
@@ -166,13 +167,13 @@ def simplify(node: Node, judge: Judge, effort: Effort) -> Node:
     """Take the first step that shortens the description, again and again."""
     exact = judge.in_rounding_errors(node)
     node, rows = exact or (node, judge.search)
-    evidence = EXACT_EVIDENCE if exact else min(judge.evidence, len(rows))
-    floor = 0.3 if exact else 1e-26
 
     def length(found: Fit) -> float:
-        return description_length(
-            found.node, found.loss + floor, evidence, None if exact else len(rows)
-        )
+        if exact:
+            return t.description_length(found.node) + EXACT_ROWS / 2 * math.log(
+                found.loss + LEAST_LOSS
+            )
+        return judge.rough_score(*found)
 
     def steps(node: Node) -> Iterator[Node]:
         yield t.anonymous(node, judge.constraints.kept_names)  # pruning may have ended a tie
@@ -182,9 +183,11 @@ def simplify(node: Node, judge: Judge, effort: Effort) -> Node:
         yield from _limits(node)
         yield from sorted(rewrites(node), key=t.description_length)
 
-    return shortened(
-        effort.polish(node, rows), rows, effort, steps, length, judge.constraints.may_grow
-    ).node
+    def usable_steps(node: Node) -> Iterator[Node]:
+        return steps(node) if exact else map(judge.searchable, steps(node))
+
+    start = effort.polish(node, rows)
+    return shortened(start, rows, effort, usable_steps, length, judge.constraints.may_grow).node
 
 
 def shortened(

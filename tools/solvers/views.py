@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.noise import Noise, first_guess, typical
+from eqsmith.equations.evidence.noise import Noise, first_guess, typical
 from eqsmith.equations.program import Program, Rows
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.inversion import solve
@@ -50,11 +50,11 @@ def view_of(left: Node, target: str, rows: Rows, names: list[str]) -> View | Non
         weights = Noise(typical(z)).weights(z)
         names = [*(name for name in names if name not in left.columns), target]
     scale = np.sqrt(np.mean((z * weights) ** 2))
-    return (
-        View(left, target, everything.aimed(z, weights / scale), names)
-        if 0 < scale < np.inf
-        else None
-    )
+    if not 0 < scale < np.inf:
+        return None
+    aimed = everything.aimed(z, weights / scale)
+    aimed.source = rows.source if left.op == "column" and left.name == target else None
+    return View(left, target, aimed, names)
 
 
 def transforms(target: str, y: np.ndarray) -> list[Node]:

@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.scoring import Judge, description_length, poles
+from eqsmith.equations.evidence.behaviour import poles
+from eqsmith.equations.evidence.judge import Judge
+from eqsmith.equations.evidence.scales import from_origin
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers import groups
 from eqsmith.tools.solvers.edits import Editor
@@ -108,6 +110,8 @@ class Workshop:
     def grammar(self, view: View) -> Grammar:
         extra = groups.with_unit(self.judge.problem.units, view.names, most=12)
         extra += groups.from_curvature(view.rows, view.names)
+        counted = (from_origin(name, view.rows.values(t.column(name))) for name in view.names)
+        extra += [inner for inner in counted if inner.args]
         return Grammar(view.rows, view.names, self.judge.constraints.functions, extra)
 
     def features(self) -> list[Node]:
@@ -155,10 +159,7 @@ class Workshop:
         return self.cached(("editor", *(hint.key for hint in self.hints)), build)
 
     def length(self, entry: Entry) -> float:
-        rows = len(self.judge.search)
-        return description_length(
-            entry.node, entry.loss + 1e-26, min(self.judge.evidence, rows), rows
-        )
+        return self.judge.rough_score(entry.node, entry.loss)
 
     def best(self) -> Entry | None:
         return self.exact or min(self.pool.front(), key=self.length, default=None)
@@ -190,7 +191,7 @@ class Workshop:
         rng: np.random.Generator | None = None,
     ) -> Entry | None:
         """Fit a form and keep it if it is good for its size. With `rng`, also draw new starts."""
-        node = self.judge.constraints.shaped(node)
+        node = self.judge.searchable(self.judge.constraints.shaped(node))
         if not self.judge.constraints.may_grow(node):
             return None
         rows = self.judge.search
@@ -201,7 +202,7 @@ class Workshop:
             if node.free > node.linear and self.pool.is_contender(node.cost, found.loss):
                 found = self.effort.polish(found.node, rows, 40, 1e-4)
         entry = Entry(*found, origin, source)
-        if self.judge.wide and self.pool.is_contender(node.cost, found.loss):
+        if self.judge.guide.wide and self.pool.is_contender(node.cost, found.loss):
             entry.loss *= 1 + 0.1 * sum(bool(part.free) for part in poles(found.node, rows))
         self.pool.add(entry)
         if found.loss < 1e-7:
@@ -259,6 +260,7 @@ class Workshop:
         made, origin = [], entry.origin.removesuffix(EDITED) + EDITED
         for node, promise, fresh in self.editor.edits(entry.node, entry.loss, rng):
             self.effort.spend(0.08)
+            node = self.judge.searchable(node)
             if node.key != entry.node.key and self.pool.worth_trying(node, promise):
                 made.append(self.offer(node, origin, entry.source, rng if fresh else None))
         return [child for child in made if child]
@@ -270,7 +272,7 @@ class Workshop:
             reach = best.node.cost if best else math.inf
             # On rough data the answer may be long, and the tiers around it deserve the work.
             entry = self.pool.next_to_edit(
-                reach + (4 if exact else 16), reach if self.judge.wide else 36
+                reach + (4 if exact else 16), reach if self.judge.guide.wide else 36
             )
             if entry is None:
                 return

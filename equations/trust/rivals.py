@@ -1,17 +1,21 @@
 """Where equations that fit alike disagree, and so what to measure next."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from eqsmith.equations.evidence.noise import Noise
 from eqsmith.equations.kernel import Array
-from eqsmith.equations.noise import Noise
 from eqsmith.equations.problem import Problem
-from eqsmith.equations.program import evaluate
+from eqsmith.equations.program import Rows, evaluate
 from eqsmith.equations.tree import Node
 
 Ranges = Mapping[str, tuple[float, float]]
 POINTS = 2048
+WIDEN = 0.3  # of each input's range, on either side: where rivals are compared
+INDISTINCT = 0.05  # standard errors
+SAME = 1e-4  # of the target's size
 
 
 def probe_points(problem: Problem, ranges: Ranges, widen: float = 0.0) -> tuple[Array, Array]:
@@ -34,6 +38,29 @@ def in_noise_units(nodes: Sequence[Node], problem: Problem, noise: Noise, X: Arr
         values = np.array([evaluate(node, problem.inputs, X) for node in nodes])
         departures = (values - values[0]) * noise.weights(np.median(np.abs(values), axis=0))
     return np.nan_to_num(departures, posinf=0, neginf=0)
+
+
+def coincide(first: Node, second: Node, rows: Rows) -> bool:
+    """Whether two fits are one curve, to well within the errors that they leave."""
+    return rows.aimed(rows.values(first), rows.w).loss(second) <= INDISTINCT**2 * rows.loss(first)
+
+
+def distinct(
+    nodes: Sequence[Node], apart: Sequence[float], problem: Problem, noise: Noise
+) -> list[int]:
+    """The places of the forms that differ near the data from all before them, each by its
+    number of standard errors."""
+    rows = problem.rows()
+    weights = noise.weights(rows.y)
+    error = math.sqrt(rows.aimed(rows.y, weights).loss(nodes[0]))
+    finest = SAME * float(np.median(np.abs(rows.y) * weights))
+    departures = in_noise_units(nodes, problem, noise, probe_points(problem, {}, WIDEN)[0])
+    kept = [0]
+    for index in range(1, len(nodes)):
+        least = max(apart[index] * error, finest)
+        if all(np.quantile(np.abs(departures[index] - departures[k]), 0.95) > least for k in kept):
+            kept.append(index)
+    return kept
 
 
 def most_telling(

@@ -1,0 +1,89 @@
+"""A run's result in words, for its text and its HTML alike."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from eqsmith.equations.equation import Equation
+from eqsmith.equations.printing import digits, quoted
+
+if TYPE_CHECKING:
+    from eqsmith.run import Run
+
+_MEASURES = {
+    "absolute": "RMS error",
+    "relative": "RMS relative error",
+    "mixed": "RMS error, relative for large values",
+    "normalised": "RMS error over the target's spread",
+    "weighted": "RMS error over sigma",
+}
+
+
+class Alternative(NamedTuple):
+    role: str
+    equation: Equation
+    standing: str  # beside the best
+
+
+def measure(run: Run) -> str:
+    return _MEASURES[run.outcome.measure]
+
+
+def constants(equation: Equation) -> list[tuple[str, str, str, str, str]]:
+    """(name, value, standard error, unit, meaning)"""
+    return [
+        (
+            name,
+            digits(value, equation.digits.get(name, 6)),
+            digits(equation.errors[name], 2),
+            equation.units.get(name, "").replace("dimensionless", ""),
+            equation.meanings.get(name, ""),
+        )
+        for name, value in equation.constants.items()
+    ]
+
+
+def _standing(run: Run, id: int) -> str:
+    outcome, against = run.outcome, -run.outcome.log_odds[id]
+    error = f"error {digits(outcome.errors[id], 3)}"
+    if math.isnan(against):  # saved in format 1
+        return error
+    if against < math.log(1.5):
+        return f"{error}; about as likely"
+    decades = against / math.log(10)
+    odds = f"{float(f'{math.exp(against):.2g}'):,g}" if decades < 5 else f"1e{decades:.0f}"
+    return f"{error}; odds 1 to {odds}"
+
+
+def alternatives(run: Run) -> Iterator[Alternative]:
+    outcome = run.outcome
+    roles = dict.fromkeys(outcome.rivals, "Rival")
+    if outcome.simpler is not None:
+        roles = {outcome.simpler: "Simpler, and nearly as good"} | {
+            id: role for id, role in roles.items() if id != outcome.simpler
+        }
+    if outcome.named is not None and outcome.named != outcome.best:
+        roles.pop(outcome.named, None)
+        roles = {outcome.named: "The best named law"} | roles
+    for id, role in roles.items():
+        yield Alternative(role, outcome.equations[id], _standing(run, id))
+
+
+def text(run: Run) -> str:
+    best, target = run.best, quoted(run.problem.target)
+    lines = [f"{target} = {best}"]
+    if best.constants and best.node.columns:
+        lines.append(f"{best.name or 'Form'}: {target} = {best.form}")
+        for name, value, error, unit, meaning in constants(best):
+            parts = [f"  {name} = {value} ± {error}", unit, meaning and f"({meaning})"]
+            lines.append(" ".join(filter(None, parts)))
+    error = digits(run.outcome.errors[run.outcome.best], 3)
+    lines.append(f"NMSE {best.nmse:.3g}. {measure(run)}: {error}. {run.verdict.summary}")
+    lines += [f"Caution: {caution}" for caution in run.verdict.cautions]
+    for role, equation, standing in alternatives(run):
+        lines.append(
+            f"{role}: {equation.name + ', ' if equation.name else ''}{equation} ({standing})"
+        )
+    return "\n".join([*lines, *(f"Note: {note}" for note in run.notes), run.effort])

@@ -1,0 +1,246 @@
+"""The judge fits a form and weighs it: its cost under the objective, plus its cost in the prior."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from eqsmith.equations import tree as t
+from eqsmith.equations.constraints import Constraints
+from eqsmith.equations.evidence import behaviour, scales
+from eqsmith.equations.evidence import noise as noises
+from eqsmith.equations.evidence.dataset import Dataset
+from eqsmith.equations.evidence.noise import Noise
+from eqsmith.equations.evidence.objective import (
+    EXACT_ROWS,
+    Objective,
+    Weighed,
+    price_of_constant,
+    squares_about_mean,
+    surprise,
+)
+from eqsmith.equations.evidence.prior import PRIOR, Claim
+from eqsmith.equations.fitting import fit, polish, spread_rows
+from eqsmith.equations.kernel import Array
+from eqsmith.equations.problem import Problem
+from eqsmith.equations.program import Bounds, Program, Rows
+from eqsmith.equations.tree import Node
+from eqsmith.equations.uncertainty import spreads
+
+SEARCH_ROWS, WIDE_ROWS = 128, 400
+PAPERS_SPLIT_FROM = 20  # rows
+PATTERN_Z = 3.5  # neighbouring residuals this alike show misfit
+COARSE_FIT = 0.1  # typical error over typical value
+
+
+class Assessment(NamedTuple):
+    node: Node
+    loss: float  # squared error under its noise, over that of the best constant
+    nmse: float  # plain squared error, over the target's variance
+    score: float  # minus the log of prior times marginal likelihood; lower is better
+    exact: bool
+    noise: Noise
+
+
+@dataclasses.dataclass(frozen=True)
+class Guide:
+    """How the solvers see the data. It follows the best form so far, and changes no score."""
+
+    noise: Noise
+    wide: bool = False  # more rows, and typical ones, as rough data need
+    loose: bool = False  # the scatter is too large for the data to pin any scale at a round number
+
+
+class Judge:
+    """A `plain` judge is the papers': least squares as written, and a loss on held-out rows."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        constraints: Constraints | None = None,
+        seed: int = 0,
+        plain: bool = False,
+        beside_laws: bool = False,
+    ) -> None:
+        self.problem, self.constraints, self.plain = problem, constraints or Constraints(), plain
+        self._beside_laws = beside_laws
+        hold_out = plain and len(problem) >= PAPERS_SPLIT_FROM
+        kept, bounds = self.constraints.kept_names, self.constraints.bounds
+        everywhere = {name: pair for name, pair in bounds.items() if name in kept}
+        self.data = data = Dataset(problem, everywhere, seed, hold_out)
+        self.objective = Objective(data, plain)
+        usable = data.without(self.objective.suspects)[data.held_out :]
+        self._spread = usable[spread_rows(data.rows.X[:, usable], SEARCH_ROWS)]
+        weighted = plain or problem.sigma is not None
+        floor = None if weighted else noises.first_guess(data.rows.y[self._spread]).floor
+        self.follow(Guide(Noise(floor, self.objective.suspects)))
+        with np.errstate(all="ignore"):
+            self._baseline = self.objective.fit(t.constant(np.median(data.rows.y)), {}).error
+
+    def follow(self, guide: Guide) -> None:
+        """Set the surrogate rows: `fitting`, and the few of them that solvers `search` on."""
+        self.guide, data = guide, self.data
+        self._kept = data.without(guide.noise.outliers)
+        rows = guide.noise.surrogate(data.rows)
+        size = math.hypot(*(rows.y * rows.w)[self._kept]) / len(self._kept) ** 0.5
+        rows = rows.aimed(rows.y, rows.w / (size or 1))
+        usable = self._kept[self._kept >= data.held_out]
+        spread = np.setdiff1d(self._spread, guide.noise.outliers)
+        self._search = usable[:WIDE_ROWS] if guide.wide else spread
+        self.fitting = rows.take(usable)
+        self.search = dataclasses.replace(rows.take(self._search), source=self.fitting)
+        self._search_spread = squares_about_mean(self.search.y, self.search.w)
+
+    def search_rows_under_each_error(self) -> list[Rows]:
+        """The `search` rows with absolute errors and, if the target allows them, relative ones."""
+        rows = dataclasses.replace(self.data.rows.take(self._search), source=self.fitting)
+        if len(self.objective.floors) == 1:
+            return [rows]
+        relative = noises.first_guess(rows.y).surrogate(rows)
+        return [rows, dataclasses.replace(relative, source=self.fitting)]
+
+    def rough_score(self, node: Node, loss: float) -> float:
+        """The score as the solvers can afford it, from the loss on the `search` rows."""
+        rows, constants = len(self.search), t.count_constants(node)
+        fit = surprise((loss + 1e-26) * rows, self._search_spread, rows, constants)
+        return fit + PRIOR.search_cost(node, rows)
+
+    def searchable(self, node: Node) -> Node:
+        """The form as the solvers should hold it."""
+        return scales.freed(node, self.constraints.kept_names) if self.guide.loose else node
+
+    def in_rounding_errors(self, node: Node) -> tuple[Node, Rows] | None:
+        """If `node` is exact on the search rows: its constants, and those rows in their errors."""
+        return self._exact_on(self._search, node, {})
+
+    def _exact_on(self, index: Array, node: Node, bounds: Bounds) -> tuple[Node, Rows] | None:
+        if not self.data.precision.may_be_exact(node, self._search):
+            return None
+        return self.data.precision.exact_fit(node, index, bounds)
+
+    def assess(
+        self,
+        node: Node,
+        rng: np.random.Generator | None = None,
+        effort: int = 0,
+        claim: Claim | None = None,
+    ) -> Assessment:
+        """Fit and score. Without `effort`, the constants only descend from their values."""
+        bounds = claim.bounds if claim else {}
+        rows = self.fitting.bounded(bounds)
+        started = node
+        if rng is not None and effort:
+            started = node = fit(node, rows, rng, effort).node
+        else:
+            node = polish(node, rows, 15, 1e-4).node
+        if exact := self._exact(node, bounds):
+            cost = exact.cost + (claim.cost if claim else PRIOR.search_cost(exact.node, 0))
+            if len(self.data) < EXACT_ROWS:  # then a patchwork can be exact by accident
+                cost += self._behaviour_cost(exact, claim)
+            return self._assessment(exact, cost, exact=True)
+        if all(math.isfinite(leaf.value) for leaf in t.constants(started)):
+            node = started  # the surrogate may have led away from the best under another noise
+        searched = not claim and not self.plain
+        if searched:
+            node = scales.freed(node, self.constraints.kept_names)
+        found = self.objective.fit(node, bounds)
+        if found.cost == math.inf or behaviour.cancels(found.node, self.search):
+            return Assessment(node, math.inf, math.inf, math.inf, False, found.noise)
+        cost = found.cost + (claim.cost if claim else self._search_cost(found.node))
+        if not self.plain:
+            cost += self._runaway_cost(found, bounds)
+            found, gain = self._rounded(found) if searched else (found, 0.0)
+            cost += self._behaviour_cost(found, claim) - gain
+        return self._assessment(found, cost, exact=False)
+
+    def _behaviour_cost(self, found: Weighed, claim: Claim | None) -> float:
+        scale = max(1, min(len(self.data), PRIOR.most_rows) / PRIOR.behaviour_rows)
+        foreseen = bool(claim and not claim.law)  # by the user or a model, for this table
+        rows = self.objective.fitting(found.noise)
+        return scale * behaviour.implausibility(found.node, rows, foreseen)
+
+    def _search_cost(self, node: Node) -> float:
+        unnamed = self._beside_laws and not t.is_monomial(node)
+        return PRIOR.search_cost(node, len(self.data)) + PRIOR.unnamed * unnamed
+
+    def _exact(self, node: Node, bounds: Bounds) -> Weighed | None:
+        suspects = self.objective.suspects
+        found = self._exact_on(self.data.without(suspects), node, bounds)
+        if not found:
+            return None
+        node, rows = found
+        flagged = np.array(suspects, int)
+        outliers = tuple(flagged[self.data.precision.misses(node, flagged)].tolist())
+        return self.objective.weigh_exact(node, outliers, rows)
+
+    def _linearised(self, found: Weighed) -> tuple[Program, Rows]:
+        rows = found.noise.surrogate(self.objective.fitting(found.noise), found.node)
+        return Program(found.node, rows.names), rows
+
+    def _runaway_cost(self, found: Weighed, bounds: Bounds) -> float:
+        """A constant with an error far past its own size sits in a corner of what was expected."""
+        program, rows = self._linearised(found)
+        errors, effects = spreads(program, rows)
+        # One that may be zero, as a centre may, is as large as a step that would matter.
+        steps = math.sqrt(squares_about_mean(rows.y, rows.w)) / effects
+        positive = [bounds.get(leaf.name, (0, 0))[0] > 0 for leaf in program.leaves]
+        sizes = np.maximum(np.abs(program.start), np.where(positive, 0, steps))
+        worst = np.nan_to_num(errors / sizes, nan=np.inf).max(initial=1.0)
+        return min(math.log(worst), PRIOR.runaway)
+
+    def _rounded(self, found: Weighed) -> tuple[Weighed, float]:
+        """With the constants that the data pin at plain numbers set to them, and the gain."""
+        total = 0.0
+        while found.node.columns:
+            program, rows = self._linearised(found)
+            spread, count = squares_about_mean(rows.y, rows.w), len(program.leaves)
+            price = price_of_constant(spread, rows.loss(found.node) + 1e-300, count)
+            step = scales.best_rounding(program, spreads(program, rows)[0].tolist(), price)
+            if not step:
+                break
+            node = found.noise.fit(step[1], self.objective.fitting(found.noise))
+            found, total = self.objective.weigh(node, found.noise), total + step[0]
+        return found, total
+
+    def _assessment(self, found: Weighed, score: float, exact: bool) -> Assessment:
+        data = self.data
+        kept = data.without(found.noise.outliers)
+        rows = data.rows.take(kept[: data.held_out or None])
+        errors = rows.y - rows.values(found.node)
+        nmse = float(np.mean(errors**2) / (np.var(rows.y) or 1.0))
+        loss = (found.error / self._baseline) ** 2
+        if self.plain:
+            loss = float(np.sum((errors * rows.w) ** 2)) / (squares_about_mean(rows.y, rows.w) or 1)
+        return Assessment(found.node, loss, nmse, score, exact, found.noise)
+
+    def could_pin(self, node: Node, loss: float) -> bool:
+        """Whether errors as small as this form's could show a constant to be round."""
+        price = price_of_constant(len(self.data), loss + 1e-300, node.free)
+        return price > PRIOR.round_number
+
+    def leaves_pattern(self, node: Node, noise: Noise) -> bool:
+        return self.objective.weigh(node, noise).pattern > PATTERN_Z
+
+    def seek_outliers(self, forms: list[Node], noise: Noise) -> Node | None:
+        """If one of `forms` does best without some rows: make those suspects, and return it."""
+        data, options = self.data, []
+        rows = data.rows.take(usual := data.without(data.strays))
+        for form in forms:
+            options.append((self.objective.weigh(form, noise), form))
+            node = noises.robust_fit(form, rows, noise)
+            predicted = rows.values(node)
+            residuals = noise.residuals(rows, predicted)
+            size = noises.typical(rows.y * rows.w * noise.weights(rows.y))
+            far = noises.gross(rows.X, residuals, 1e-9 * size)
+            if far.any():
+                outliers = tuple(sorted({*data.strays, *usual[far].tolist()}))
+                found = self.objective.weigh(node, Noise(noise.floor, outliers))
+                # Under a coarse misfit they may be the most telling rows, such as those at a pole.
+                if found.pattern <= PATTERN_Z or noises.robust_scale(residuals) < COARSE_FIT * size:
+                    options.append((found, form))
+        best, _ = min(options, key=lambda o: o[0].cost + PRIOR.search_cost(o[1], len(data)))
+        if set(best.noise.outliers) <= set(self.objective.suspects):
+            return None
+        self.objective.suspects = best.noise.outliers
+        return best.node

@@ -1,0 +1,162 @@
+"""The marginal likelihood of a form: how probable it makes the target, whatever its constants.
+
+Errors are Gaussian on the axis of a `Noise`, with a size that is integrated out. Before the fit,
+the constants are taken to move the curve by a share of the target's spread. That holds in any units
+and however the form is written, and leaves a closed form that needs only the residuals.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from eqsmith.equations import tree as t
+from eqsmith.equations.evidence import noise as noises
+from eqsmith.equations.evidence.dataset import Dataset
+from eqsmith.equations.evidence.noise import Noise
+from eqsmith.equations.evidence.prior import PRIOR
+from eqsmith.equations.kernel import Array
+from eqsmith.equations.program import Bounds, Rows
+from eqsmith.equations.tree import Node
+
+NOISE_RANGE = 1.5  # nats for not knowing the errors' size, to some four decades
+CHANCE_Z = 2.0  # this much likeness of neighbouring residuals is no sign of misfit
+MOST_LIKENESS = 0.8  # of neighbouring errors; more is misfit
+REFIT_REACH = 40.0  # nats behind the likeliest noise, past which a refit will not close the gap
+LEAST_LOSS = 0.3  # in variances of rounding: a closer fit is luck
+EXACT_ROWS = 40  # rounding errors are not Gaussian, so their size counts for no more rows
+
+
+class Weighed(NamedTuple):
+    node: Node
+    noise: Noise
+    cost: float  # minus the log of the marginal likelihood
+    error: float  # the size that equal errors would need to make the rows as likely
+    pattern: float  # the z-score of the likeness of neighbouring residuals
+
+
+def surprise(
+    squares: float, spread: float, rows: float, constants: int, variance: float | None = None
+) -> float:
+    """Minus the log marginal likelihood, from the sums of squares about the fit and the mean."""
+    spare = rows - constants
+    if spare < 1:
+        return math.inf
+    unknown = 0.0 if variance else NOISE_RANGE + math.log(spare) / 2
+    variance = variance or squares / spare + 1e-300
+    fit = rows * math.log(2 * math.pi * variance) + squares / variance
+    return fit / 2 + constants * price_of_constant(spread, variance, constants) + unknown
+
+
+def price_of_constant(spread: float, variance: float, constants: int) -> float:
+    """The log of how much narrower the fit leaves a constant than it was expected to be."""
+    return math.log1p(PRIOR.effect * spread / max(constants, 1) / variance) / 2
+
+
+class _Scaled:
+    """The rows that one noise keeps, and what their likelihood needs whatever the form."""
+
+    def __init__(self, data: Dataset, noise: Noise) -> None:
+        self.index = data.without(noise.outliers)
+        self.fitting = data.rows.take(self.index[self.index >= data.held_out])
+        rows = data.rows.take(self.index)
+        weights, self.count = rows.w * noise.weights(rows.y), len(rows)
+        self.spread = squares_about_mean(noise.axis(rows.y), rows.w)
+        # An exact zero is set by design, as a blank is, and says nothing of the errors' size.
+        self.log_weight = float(np.mean(np.log(weights[rows.y != 0] if rows.y.any() else weights)))
+        self.rounding = float(np.mean((data.precision.y_rounding[self.index] * weights) ** 2))
+        # What this axis gains over the plain one merely from how the target's values are spread.
+        plain = squares_about_mean(rows.y, rows.w)
+        self.head_start = self.log_weight + math.log((plain + 1e-300) / (self.spread + 1e-300)) / 2
+        self.head_start -= float(np.mean(np.log(rows.w)))
+        self.outlier_cost = 0.0
+        width = float(np.std(rows.y)) or 1.0
+        for row in noise.outliers:  # drawn from a Cauchy distribution as wide as the target
+            far = math.hypot(1, (data.rows.y[row] - np.median(rows.y)) / width)
+            self.outlier_cost += PRIOR.stray if row in data.strays else PRIOR.outlier
+            self.outlier_cost += math.log(math.pi * width) + 2 * math.log(far)
+
+
+def squares_about_mean(y: Array, w: Array) -> float:
+    return float(np.sum(((y - np.average(y, weights=(w / w.max()) ** 2)) * w) ** 2))
+
+
+class Objective:
+    """Each form is weighed under the noise that suits it best, and pays for its outliers.
+
+    So all costs are on one scale, from the start of a run to its end. `plain` is least squares.
+    """
+
+    def __init__(self, data: Dataset, plain: bool) -> None:
+        self.data, self.plain = data, plain
+        self.suspects = () if plain else data.strays  # the rows that a form may leave out
+        given = plain or data.problem.sigma is not None
+        self.floors = [None] if given else noises.floors_for(data.rows.y[data.without(data.strays)])
+        self.share = min(1.0, PRIOR.most_rows / len(data))  # of a row's worth, that each has
+        self._scaled = lru_cache(maxsize=64)(lambda noise: _Scaled(data, noise))
+
+    def fitting(self, noise: Noise) -> Rows:
+        return self._scaled(noise).fitting
+
+    def residuals(self, node: Node, noise: Noise) -> Array:
+        """Of every row, the outliers too."""
+        return noise.residuals(self.data.rows, self.data.rows.values(node))
+
+    def weigh(self, node: Node, noise: Noise, predicted: Array | None = None) -> Weighed:
+        """With the constants as they are."""
+        scaled, rows, count = self._scaled(noise), self.data.rows, t.count_constants(node)
+        residuals = noise.residuals(rows, rows.values(node) if predicted is None else predicted)
+        squares = float(np.sum(residuals[scaled.index] ** 2))
+        if not squares < math.inf:
+            return Weighed(node, noise, math.inf, math.inf, 0.0)
+        squares = max(squares, scaled.rounding * (scaled.count - count))
+        sums = (squares * self.share, scaled.spread * self.share, scaled.count * self.share)
+        cost = surprise(*sums, count)
+        if self.data.problem.sigma_is_absolute:
+            cost = -float(np.logaddexp(-cost - PRIOR.wrong_sigma, -surprise(*sums, count, 1.0)))
+        # Misfit says nothing of the noise, so only scatter may claim an axis's head start.
+        likeness, pattern = self.data.neighbours.likeness(residuals)
+        misfit = (pattern - CHANCE_Z) / (pattern / likeness - CHANCE_Z) if pattern > CHANCE_Z else 0
+        log_weight = scaled.log_weight - min(misfit, 1) * max(scaled.head_start, 0)
+        cost += self.share * (scaled.outlier_cost - scaled.count * log_weight)
+        cost += PRIOR.relative_error * (noise.floor is not None)
+        if node.columns and not self.plain:  # as under errors that follow a first-order process
+            shared = min(max(likeness, 0), MOST_LIKENESS)
+            cost += min(sums[2] / 2 * math.log1p(-(shared**2)) + PRIOR.correlated, 0)
+        error = math.sqrt(squares / scaled.count) * math.exp(-log_weight)
+        return Weighed(node, noise, cost, error, pattern)
+
+    def weigh_exact(self, node: Node, outliers: tuple[int, ...], rounded: Rows) -> Weighed:
+        """For a form that leaves only rounding. `rounded` has the rows, weighted by that."""
+        noise = Noise(None, outliers)
+        scaled, y = self._scaled(noise), self.data.rows.y
+        error = math.exp(np.mean(np.log(self.data.precision.y_error[scaled.index])))
+        count, spread = scaled.count * self.share, float(np.var(y[scaled.index])) / error**2
+        cost = surprise(count, count * spread, count + 1, t.count_constants(node), 1.0)
+        # Two exact forms differ in their residuals, and in how they carry the inputs' rounding.
+        excess = math.log(rounded.loss(node) + LEAST_LOSS) / 2 - np.mean(np.log(rounded.w * error))
+        cost += count * math.log(error) + min(count, EXACT_ROWS) * float(excess)
+        return Weighed(node, noise, cost + self.share * scaled.outlier_cost, error, 0.0)
+
+    def fit(self, node: Node, bounds: Bounds) -> Weighed:
+        """Descend from the constants' values, under each noise that has a chance."""
+        found = self._fit_without(node, self.suspects, bounds)
+        if not self.suspects:
+            return found
+        residuals = self.residuals(found.node, found.noise)
+        scale = np.sqrt(np.mean(np.delete(residuals, self.suspects) ** 2))
+        limit = noises.OUTLIER_LIMIT * scale
+        missed = tuple(row for row in self.suspects if not abs(residuals[row]) <= limit)
+        if missed != self.suspects:
+            found = self._fit_without(found.node, missed, bounds)
+        options = [found, self._fit_without(found.node, (), bounds)] if missed else [found]
+        return min(options, key=lambda option: option.cost)
+
+    def _fit_without(self, node: Node, outliers: tuple[int, ...], bounds: Bounds) -> Weighed:
+        predicted = self.data.rows.values(node)
+        options = [self.weigh(node, Noise(floor, outliers), predicted) for floor in self.floors]
+        reach = min(option.cost for option in options) + REFIT_REACH
+        for noise in [option.noise for option in options if option.cost <= reach < math.inf]:
+            options.append(self.weigh(noise.fit(node, self.fitting(noise).bounded(bounds)), noise))
+        return min(reversed(options), key=lambda option: option.cost)

@@ -1,0 +1,1 @@
+"""What to say of an answer: its final fit, its rivals and the verdict."""

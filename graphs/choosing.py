@@ -1,0 +1,139 @@
+"""Which candidate is the answer, and which others a scientist would weigh against it."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from eqsmith.agent.archive import Candidate
+from eqsmith.equations import tree as t
+from eqsmith.equations.errors import EqsmithError
+from eqsmith.equations.evidence.noise import ABSOLUTE
+from eqsmith.equations.trust import rivals
+from eqsmith.equations.trust.final import Settled, settle
+from eqsmith.graphs.search import Proposal, Search
+from eqsmith.tools.catalogue.fitting import recognise
+from eqsmith.tools.solvers.effort import Effort
+from eqsmith.tools.solvers.simplify import simplify
+
+RELATION_ODDS = 2.0  # that all forms together must have against a constant
+RIVAL_ODDS = 1000.0  # a form with longer odds against it is no alternative
+UNNAMED_RIVAL_ODDS = 20.0  # there are always many of these
+OBVIOUS = 0.05  # prior probability
+USUAL_ERROR = 1.75  # times the best's: an expected law is a rival up to this, whatever the odds
+APART, APART_IF_EXPECTED = 1.0, 0.05  # standard errors by which a rival differs from the others
+MOST_RIVALS, MOST_EXPECTED = 5, 3  # places, and those kept first for laws that the words point to
+MOST_COMPARED = 40
+
+
+def relation_log_odds(search: Search) -> float:
+    forms = search.archive.by_form.values()
+    level = min((c.score for c in forms if not c.node.columns), default=math.inf)
+    others = [-c.score for c in forms if c.node.columns]
+    return level + float(np.logaddexp.reduce(others)) if others else -math.inf
+
+
+def choose(search: Search, round: int) -> tuple[Candidate, Settled]:
+    """The answer, and the rows that it stands on."""
+    archive, judge = search.archive, search.judge
+    if archive.best is None:
+        raise EqsmithError(
+            "No equation met the constraints within the budget. Loosen them, or allow more time."
+        )
+    _shorten(search, archive.best, round)
+    ranked = archive.leaders
+    if search.method.solvers and not ranked[0].exact:
+        related = relation_log_odds(search) > math.log(RELATION_ODDS)
+        ranked = [c for c in archive.ranked() if bool(c.node.columns) == related] or ranked
+    for candidate in ranked:
+        best = _as_stated(search, _within_bounds(search, candidate), round)
+        # With no relation, the answer is the mean.
+        noise = best.noise if best.node.columns else replace(ABSOLUTE, outliers=best.noise.outliers)
+        if settled := settle(judge, best.node, noise, best.exact):
+            return best, settled
+    raise EqsmithError("Every equation that was found is undefined on some row of the table.")
+
+
+def _shorten(search: Search, best: Candidate, round: int) -> None:
+    """Solvers shorten their own forms. A stated one is only shortened if it is exact."""
+    if best.proposer != "solver" and (best.exact or (search.method.solvers and not best.claim)):
+        node = t.anonymous(best.node, search.judge.constraints.kept_names)
+        short = simplify(node, search.judge, Effort())
+        if short.key != best.node.key:
+            search.admit(Proposal(short, "solver", "simplify", (best.id,)), round, effort=0)
+
+
+def _within_bounds(search: Search, best: Candidate) -> Candidate:
+    """If the data follow a guess's form but not its bounds, no look-alike may stand in for it."""
+    for guess in search.archive.ranked():
+        if guess.proposer == "user" and guess.claim and guess.claim.bounds and guess is not best:
+            unbounded = replace(guess.claim, bounds={})
+            free = search.judge.assess(guess.node, search.rng("bounds"), 4, unbounded)
+            plausible = free.exact or free.score < best.score + math.log(RIVAL_ODDS)
+            if plausible and not t.is_within(free.node, guess.claim.bounds):
+                return guess
+    return best
+
+
+def _as_stated(search: Search, best: Candidate, round: int) -> Candidate:
+    """The same curve in the user's own words, or else in those of a named law."""
+    if not search.method.solvers:
+        return best
+    guesses = [c for c in search.archive.ranked() if c.proposer == "user" and c.claim]
+    for guess in guesses:
+        same = guess.exact and best.exact and guess.node.free <= best.node.size
+        if same or rivals.coincide(guess.node, best.node, search.judge.fitting):
+            best = guess
+            break
+    if (best.claim and best.claim.name) or search.judge.constraints.template:
+        return best
+    law = recognise(search.laws, best.node, search.judge, search.knowledge.context)
+    if not law:
+        return best
+    if best in guesses:
+        assert best.claim
+        return replace(
+            best, claim=replace(best.claim, law=law.claim.law, variant=law.claim.variant)
+        )
+    proposal = Proposal(law.node, "catalogue", "recognise", (best.id,), law.claim)
+    named = search.admit(proposal, round, effort=0)
+    return named if isinstance(named, Candidate) and named.exact == best.exact else best
+
+
+def best_named(search: Search, best: Candidate) -> Candidate | None:
+    laws = (c for c in (best, *search.archive.ranked()) if c.claim and c.claim.name)
+    return next(laws, None) if best.node.columns else None
+
+
+def alternatives(search: Search, best: Candidate, settled: Settled) -> list[Candidate]:
+    """The plausible ones that are other curves near the data, not the answer rewritten."""
+    by_law: dict[object, Candidate] = {}  # a law's variants would crowd out other laws
+    for c in search.archive.ranked() if best.node.columns else ():
+        if c.id != best.id and c.node.columns and _is_plausible(c, best):
+            by_law.setdefault((c.claim and c.claim.law) or c.id, c)
+    close = [best, *list(by_law.values())[:MOST_COMPARED]]
+    if len(close) == 1:
+        return []
+    apart = [APART_IF_EXPECTED if _is_expected(c) else APART for c in close]
+    kept = rivals.distinct([c.node for c in close], apart, settled.sample.problem, settled.noise)
+    others = [close[index] for index in kept[1:]]
+    first = [*filter(_is_expected, others)][:MOST_EXPECTED]
+    chosen = list(dict.fromkeys([*first, *others]))[:MOST_RIVALS]
+    return [c for c in others if c in chosen]
+
+
+def _is_expected(candidate: Candidate) -> bool:
+    """Whether the words point to it, or it is one of the curves that anyone would try first."""
+    claim = candidate.claim
+    return bool(claim and (claim.expected or claim.cost < -math.log(OBVIOUS)))
+
+
+def _is_plausible(other: Candidate, best: Candidate) -> bool:
+    if other.exact != best.exact:
+        return False
+    odds = RIVAL_ODDS if other.claim or other.exact else UNNAMED_RIVAL_ODDS
+    # A reader will ask how the usual law did, and real errors are seldom as the odds assume.
+    usual = _is_expected(other) and t.count_constants(other.node) <= t.count_constants(best.node)
+    return other.score < best.score + math.log(odds) or (
+        usual and other.loss < USUAL_ERROR**2 * best.loss
+    )

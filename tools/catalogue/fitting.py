@@ -1,0 +1,153 @@
+"""Trying the catalogue on a table, and recognising a law in a curve that was found another way."""
+
+import math
+import zlib
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from eqsmith.equations import tree as t
+from eqsmith.equations.evidence.judge import Judge
+from eqsmith.equations.evidence.objective import squares_about_mean, surprise
+from eqsmith.equations.evidence.prior import Claim
+from eqsmith.equations.evidence.scales import freed
+from eqsmith.equations.fitting import Fit, fit, polish
+from eqsmith.equations.numbers import notable
+from eqsmith.equations.program import Program, Rows
+from eqsmith.equations.tree import Node
+from eqsmith.tools.catalogue.matching import Trial, trials
+from eqsmith.tools.catalogue.reading import MOST_INPUTS, Law
+from eqsmith.tools.solvers.groups import relevant
+
+MOST_TRIALS = 160
+ALWAYS_TRIED = 24  # the likeliest, even when the time is up
+FINALISTS = 16  # under each kind of error
+WITH_COVARIATES = 4  # of those
+SAME_CURVE = 1e-12  # of the curve's variance
+
+
+class Named(NamedTuple):
+    node: Node
+    claim: Claim
+
+
+def _fitted(trial: Trial, rows: Rows, start: Node | None = None) -> Fit:
+    """The linear constants are left free at first, since they then need no starts."""
+    node, bounds = start or trial.node, trial.claim.bounds
+    rng = np.random.default_rng(zlib.crc32(trial.law.name.encode()))
+    program = Program(node, rows.names)
+    curved = {leaf.name for leaf in program.leaves[program.linear :]}
+    loose = rows.bounded({name: pair for name, pair in bounds.items() if name in curved})
+    found = fit(node, loose, rng, 1 + (len(curved) > 2))
+    values = t.values_of(found.node)
+    if (ordered := sorted(values[name] for name in trial.ordered)) != [
+        *map(values.get, trial.ordered)
+    ]:
+        found = polish(
+            t.with_values(found.node, dict(zip(trial.ordered, ordered, strict=True))), loose
+        )
+    if not t.is_within(found.node, bounds):
+        found = fit(found.node, rows.bounded(bounds), rng, 1)
+    return Fit(_tidied(found.node, rows), found.loss)
+
+
+def _tidied(node: Node, rows: Rows) -> Node:
+    """With each phase within half a turn, and a lag that comes before all rows as a plain shift."""
+    phases = {}
+    for _, part in t.walk(node):
+        for term in t.terms(part.args[0]) if part.op in ("sin", "cos") else ():
+            if term.op == "constant" and math.isfinite(term.value):
+                phases[term.name] = math.remainder(term.value, 2 * math.pi)
+
+    def unclipped(part: Node) -> Node:
+        clips = part.op == "max" and part.args[0].is_number(0)
+        return part.args[1] if clips and rows.values(part.args[1]).min() > 0 else part
+
+    return t.transform(t.with_values(node, phases), unclipped)
+
+
+def _usable(trial: Trial, judge: Judge) -> bool:
+    constraints = judge.constraints
+    return (
+        t.count_constants(trial.node) < len(judge.search)
+        and constraints.may_grow(trial.node)
+        and constraints.required <= trial.node.columns
+    )
+
+
+def _distinct(found: Sequence[Trial]) -> list[Trial]:
+    """Of those that differ only in their constants' names, the likeliest."""
+    by_form: dict[str, Trial] = {}
+    for trial in found:
+        by_form.setdefault(f"{t.anonymous(trial.node).key}{len(trial.law.bounds)}", trial)
+    return list(by_form.values())
+
+
+def try_laws(
+    laws: Sequence[Law], judge: Judge, context: str, expired: Callable[[], bool]
+) -> list[Named]:
+    """Fit the likeliest laws, and return those that deserve the judge."""
+    problem = judge.problem
+    names = list(problem.inputs)
+    if len(names) > MOST_INPUTS:
+        names = relevant(judge.fitting, names, MOST_INPUTS)
+    likeliest = trials(laws, problem, names, context)[: 2 * MOST_TRIALS]
+    chosen = [trial for trial in _distinct(likeliest) if _usable(trial, judge)][:MOST_TRIALS]
+    finalists: list[Named] = []
+    starts: dict[Trial, Node] = {}
+    for rows in judge.search_rows_under_each_error() if chosen else ():
+        spread = squares_about_mean(rows.y, rows.w)
+
+        def score(trial: Trial, rows: Rows = rows, spread: float = spread) -> tuple[float, Trial]:
+            starts[trial], loss = _fitted(trial, rows, starts.get(trial))
+            squares, count = (loss + 1e-26) * len(rows), t.count_constants(trial.node)
+            cost = surprise(squares, spread, len(rows), count) if loss < math.inf else math.inf
+            return cost + trial.cost, trial
+
+        scored = [
+            score(trial) for i, trial in enumerate(chosen) if i < ALWAYS_TRIED or not expired()
+        ]
+        scored.sort(key=lambda pair: pair[0])
+        simple = [trial for _, trial in scored if len(trial.columns) == 1 and not trial.variant]
+        for trial in simple[:WITH_COVARIATES] if not expired() else ():
+            wider = [trial.with_covariate(name) for name in names if name not in trial.columns]
+            scored += [score(trial) for trial in wider if _usable(trial, judge)]
+        scored.sort(key=lambda pair: pair[0])
+        best = [trial for cost, trial in scored[:FINALISTS] if cost < math.inf]
+        finalists += [Named(starts[trial], trial.claim) for trial in best]
+    return finalists
+
+
+def recognise(laws: Sequence[Law], node: Node, judge: Judge, context: str) -> Named | None:
+    """The likeliest law that gives the same curve as `node`, with no constant to spare."""
+    if not 0 < len(node.columns) <= MOST_INPUTS or any(map(_is_special, t.walk(node))):
+        return None
+    rows = judge.search.aimed(judge.search.values(node), judge.search.w)
+    limit = SAME_CURVE * squares_about_mean(rows.y, rows.w) / len(rows)
+    count = t.count_constants(freed(t.anonymous(node)))
+    # A law that the words point to may also have an exponent where the curve has a round one.
+    spare = not t.is_monomial(node)
+    for trial in trials(laws, judge.problem, sorted(node.columns), context):
+        if len(trial.columns) < len(node.columns):
+            continue
+        extra = t.count_constants(trial.law.node) + bool(trial.variant) - count
+        if extra == 0 or (extra == 1 and spare and trial.expected and not trial.variant):
+            found = _fitted(trial, rows)
+            if found.loss <= limit and _usable(trial, judge) and _needs_all(found.node, rows):
+                return Named(found.node, trial.claim)
+    return None
+
+
+def _needs_all(node: Node, rows: Rows) -> bool:
+    """False if the law only reaches the curve in a limit, or with a constant at zero."""
+    program = Program(node, rows.names)
+    effects = program.sweep(rows.X)[1][: len(program.leaves)] * program.start[:, None] * rows.w
+    sizes = np.linalg.svd(np.nan_to_num(effects), compute_uv=False)
+    return bool(sizes.min(initial=math.inf) > 1e-5 * sizes.max(initial=0))
+
+
+def _is_special(found: tuple[t.Path, Node]) -> bool:
+    """A law's fitted constant would hide a π or a root that the data gave exactly."""
+    entry = found[1].op == "number" and notable(found[1].value)
+    return bool(entry and (entry.pi or entry.root > 1))
