@@ -16,12 +16,12 @@ from eqsmith.tools.catalogue.fitting import recognise
 from eqsmith.tools.solvers.effort import Effort
 from eqsmith.tools.solvers.simplify import simplify
 
-RELATION_ODDS = 2.0  # that all forms together must have against a constant
+RELATION_ODDS = 12.0  # of all forms together against a constant; noise has them one time in forty
 RIVAL_ODDS = 1000.0  # a form with longer odds against it is no alternative
-UNNAMED_RIVAL_ODDS = 20.0  # there are always many of these
+CLOSE_ODDS = 50.0  # the same for an unnamed form, of which there are always many
 OBVIOUS = 0.05  # prior probability
-USUAL_ERROR = 1.75  # times the best's: an expected law is a rival up to this, whatever the odds
-APART, APART_IF_EXPECTED = 1.0, 0.05  # standard errors by which a rival differs from the others
+USUAL_ERROR = 2.0  # times the best's: an expected law is a rival up to this, whatever the odds
+APART = 1.0  # standard errors by which a rival differs from the others, unless a likely law
 MOST_RIVALS, MOST_EXPECTED = 5, 3  # places, and those kept first for laws that the words point to
 MOST_COMPARED = 40
 
@@ -114,7 +114,9 @@ def alternatives(search: Search, best: Candidate, settled: Settled) -> list[Cand
     close = [best, *list(by_law.values())[:MOST_COMPARED]]
     if len(close) == 1:
         return []
-    apart = [APART_IF_EXPECTED if _is_expected(c) else APART for c in close]
+    likely = best.score + math.log(CLOSE_ODDS)
+    near = [_is_expected(c) or bool(c.claim and c.score < likely) for c in close]
+    apart = [rivals.INDISTINCT if may_be_near else APART for may_be_near in near]
     kept = rivals.distinct([c.node for c in close], apart, settled.sample.problem, settled.noise)
     others = [close[index] for index in kept[1:]]
     first = [*filter(_is_expected, others)][:MOST_EXPECTED]
@@ -131,7 +133,7 @@ def _is_expected(candidate: Candidate) -> bool:
 def _is_plausible(other: Candidate, best: Candidate) -> bool:
     if other.exact != best.exact:
         return False
-    odds = RIVAL_ODDS if other.claim or other.exact else UNNAMED_RIVAL_ODDS
+    odds = RIVAL_ODDS if other.claim or other.exact else CLOSE_ODDS
     # A reader will ask how the usual law did, and real errors are seldom as the odds assume.
     usual = _is_expected(other) and t.count_constants(other.node) <= t.count_constants(best.node)
     return other.score < best.score + math.log(odds) or (

@@ -7,6 +7,7 @@ import numpy as np
 
 from eqsmith.agent.archive import Candidate
 from eqsmith.equations.equation import Equation
+from eqsmith.equations.trust.final import Settled
 from eqsmith.equations.trust.verdict import judge_equation
 from eqsmith.graphs import choosing, solving
 from eqsmith.graphs.outcome import Outcome
@@ -74,6 +75,14 @@ def _warn_of_trouble(search: Search, outliers: int, stopped: str) -> None:
         search.warn(f"The model gave nothing usable ({causes}).")
 
 
+def _warn_of_beaten_guesses(search: Search, best: Candidate, settled: Settled) -> None:
+    for guess in search.archive.ranked():
+        if guess.proposer == "user" and guess.id != best.id and not settled.exact:
+            fitted = settled.equation(guess.node, guess.claim, guess.exact)
+            ratio = settled.error(fitted.node) / (settled.error(best.node) or math.inf)
+            search.warn(f"Your guess fits as {fitted}, with {ratio:.3g} times the answer's error.")
+
+
 def _was_cut_short(search: Search, stopped: str) -> bool:
     stopped_early = stopped in ("time-limit", "interrupted", "model-failed")
     return stopped_early and search.workshop.effort.spent < THOROUGH_WORK
@@ -106,6 +115,7 @@ def _conclude(search: Search, round: int, stopped: str) -> Outcome:
     )
     problem, outliers = search.problem, list(settled.noise.outliers)
     _warn_of_trouble(search, len(outliers), stopped)
+    _warn_of_beaten_guesses(search, best, settled.sample)
     labels = outliers if problem.labels is None else problem.labels[outliers].tolist()
     return Outcome(
         equations=equations,

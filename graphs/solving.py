@@ -26,6 +26,7 @@ from eqsmith.tools.solvers.simplify import deletions
 FIRST_PASS = 60.0  # units of work: the cheapest solvers, which find most simple laws
 SEEDING_LAWS = 6  # the likeliest named laws, from which the solvers go on
 REVIVED = 32
+MOST_REMEMBERED = 1000
 MOST_NOISE_CHANGES = 6
 NOISY_LOSS = 1e-6  # a closer fit without a pattern is more likely near an exact law than at noise
 ROUGH_LOSS, ROUGH_WORK = 1e-5, 5000  # a fit no closer after this much work is not about to be exact
@@ -85,12 +86,13 @@ def settle_on_islands(search: Search, candidates: Sequence[Candidate]) -> None:
 
 def admit_all(search: Search, proposals: Sequence[Proposal], round: int) -> list[Candidate]:
     """Solvers hand in their whole front each time, so forms already judged are passed over."""
-    admitted = []
+    admitted, judged = [], search.progress.judged
+    if len(judged) > MOST_REMEMBERED:
+        judged.clear()
     for proposal in proposals:
-        if search.progress.judged.get(proposal.node.key, math.inf) > 2 * (
-            loss := search.judge.search.loss(proposal.node)
-        ):
-            search.progress.judged[proposal.node.key] = loss
+        loss = search.judge.search.loss(proposal.node)
+        if loss < 0.5 * judged.get(proposal.node.key, math.inf):
+            judged[proposal.node.key] = loss
             admitted.append(search.admit(proposal, round, effort=0))
     return [outcome for outcome in admitted if isinstance(outcome, Candidate)]
 
@@ -203,6 +205,7 @@ def _patience(search: Search, best: Candidate) -> float:
         curve = len(best.node.columns) < 2 or verdict.tied_inputs(search.judge.data.rows)
         units = growth * (6 if curve else 0.5)
         return min(units, 40_000) if units > 250 else 0
+    most = math.inf if search.clock.limit < math.inf else 25_000
     if search.judge.leaves_pattern(best.node, best.noise):
-        return math.inf if search.clock.limit < math.inf else 25_000
-    return min(max(250 * growth, 1500 if best.loss < 0.05 else 6000), 25_000)
+        return most
+    return min(max(250 * growth, 1500 if best.loss < 0.05 else 6000), most)

@@ -16,9 +16,10 @@ STEPS, EDGE = np.linspace(-0.5, 1, 10), 3  # along that reach, from inside; the 
 MOST_RATIO = 4.0  # and at most this factor, on a logarithmic axis
 STEADY_CHANGE = 0.5  # of the target's range: a form that goes on as it did changes by less
 SLIGHT_TURN = 0.1  # of the target's range: going back by less counts in proportion
+GRID = 200
 POLE_HEIGHT = 1e3  # times the largest value that the form has on any row
 MOST_CANCELLED = 1e11
-FEW_CYCLES, ENOUGH_CYCLES = 1.0, 2.5
+FEW_CYCLES = 1.5  # could be any bend; past this many, doubt falls in proportion
 LEAST_ROWS_A_CYCLE = 4
 WAVES = ("sin", "cos", "tan")
 
@@ -103,6 +104,17 @@ def _cost_past_the_data(node: Node, rows: Rows) -> float:
     return min(cost, PRIOR.blow_up)
 
 
+def _cost_between_rows(node: Node, rows: Rows) -> float:
+    """For a curve of one input that breaks off, or strays from the target's range, in a gap."""
+    if len(rows.names) > 1:
+        return 0.0
+    values = evaluate(node, rows.names, np.linspace(rows.X.min(), rows.X.max(), GRID)[None])
+    if np.isnan(values).any():
+        return PRIOR.pole
+    beyond = max(values.max() - rows.y.max(), rows.y.min() - values.min(), 0)
+    return PRIOR.turn * min(max(beyond / (np.ptp(rows.y) or 1.0) / SLIGHT_TURN - 1, 0), 1)
+
+
 def _nears_a_pole(node: Node, names: Sequence[str], lines: Array) -> bool:
     """A slight one can bend the last rows, and yet be too narrow for the steps to show."""
     below = (_along(part, names, lines) for part in _denominators(node) if part.free)
@@ -123,10 +135,8 @@ def _cost_of_waves(node: Node, rows: Rows) -> float:
             say = np.nan_to_num(np.abs(slopes[program.registers[place]] * rows.w)) + 1e-300
             variance = np.average((phase - np.average(phase, weights=say)) ** 2, weights=say)
             cycles = float(np.nan_to_num(np.sqrt(12 * variance) / (2 * math.pi)))
-            doubt = np.interp(cycles, (FEW_CYCLES, ENOUGH_CYCLES), (1, 0))
             aliased = cycles > len(np.unique(phase)) / LEAST_ROWS_A_CYCLE
-            # Each cycle is another frequency that could have been tried.
-            cost += math.log1p(cycles) + PRIOR.false_wave * (1.0 if aliased else float(doubt))
+            cost += PRIOR.false_wave * (1 if aliased else FEW_CYCLES / max(cycles, FEW_CYCLES))
     return cost
 
 
@@ -134,7 +144,7 @@ def _is_tuned_wave(node: Node) -> bool:
     return node.op in WAVES and any(term.free and term.columns for term in t.terms(node.args[0]))
 
 
-def implausibility(node: Node, rows: Rows, foreseen: bool) -> float:
+def implausibility(node: Node, rows: Rows, foreseen: bool = False) -> float:
     """In nats. Parts without a constant to tune could not have been bent to these rows.
 
     A wave that was `foreseen` need not show its cycles.
@@ -144,4 +154,5 @@ def implausibility(node: Node, rows: Rows, foreseen: bool) -> float:
     cost = PRIOR.pole * sum(bool(part.free) for part in poles(node, rows))
     if not foreseen and any(_is_tuned_wave(part) for _, part in t.walk(node)):
         cost += _cost_of_waves(node, rows)
-    return cost + _cost_past_the_data(node, rows)
+    scale = max(1, min(len(rows), PRIOR.most_rows) / PRIOR.behaviour_rows)
+    return scale * (cost + _cost_between_rows(node, rows) + _cost_past_the_data(node, rows))

@@ -149,20 +149,19 @@ class Judge:
             return Assessment(node, math.inf, math.inf, math.inf, False, found.noise)
         cost = found.cost + (claim.cost if claim else self._search_cost(found.node))
         if not self.plain:
-            cost += self._runaway_cost(found, bounds)
+            cost += self._runaway_cost(found, bounds) if claim else 0.0
             found, gain = self._rounded(found) if searched else (found, 0.0)
             cost += self._behaviour_cost(found, claim) - gain
         return self._assessment(found, cost, exact=False)
 
     def _behaviour_cost(self, found: Weighed, claim: Claim | None) -> float:
-        scale = max(1, min(len(self.data), PRIOR.most_rows) / PRIOR.behaviour_rows)
         foreseen = bool(claim and not claim.law)  # by the user or a model, for this table
-        rows = self.objective.fitting(found.noise)
-        return scale * behaviour.implausibility(found.node, rows, foreseen)
+        return behaviour.implausibility(found.node, self.objective.fitting(found.noise), foreseen)
 
     def _search_cost(self, node: Node) -> float:
-        unnamed = self._beside_laws and not t.is_monomial(node)
-        return PRIOR.search_cost(node, len(self.data)) + PRIOR.unnamed * unnamed
+        unnamed = PRIOR.unnamed_monomial if t.is_monomial(node) else PRIOR.unnamed
+        beside_laws = self._beside_laws and bool(node.columns)
+        return PRIOR.search_cost(node, len(self.data)) + unnamed * beside_laws
 
     def _exact(self, node: Node, bounds: Bounds) -> Weighed | None:
         suspects = self.objective.suspects

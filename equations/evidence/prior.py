@@ -16,8 +16,9 @@ class Prior:
     recalled: float = 4.0  # a model gave it before seeing any fit: one of some dozens it might
     catalogue: float = 0.5  # the named laws share the rest, in proportion to their weights
     least_weight: float = 300.0  # of which there is taken to be at least this much
-    searched: float = 2.0  # an unnamed form pays this, and then for each of its parts
-    unnamed: float = 2.5  # and this beside a catalogue, unless it is a product of powers
+    # Any other form pays for each of its parts and, where the catalogue was tried, one of these.
+    unnamed: float = 4.5
+    unnamed_monomial: float = 2.0  # dimensions alone often give a product of powers
     exponent: float = 1.5  # other than -1; a round one is picked from many, so it is partly fitted
     odd_power: float = 1.5  # of a sum or a function, but for its square and root; or by an input
     steep: float = 4.0  # laws seldom have larger exponents, so a tail falls off past this one
@@ -30,7 +31,7 @@ class Prior:
     # The noise.
     relative_error: float = 2.0  # absolute error is what people assume
     wrong_sigma: float = 2.0  # given errors are more often right than right up to a factor
-    correlated: float = 3.0  # neighbouring rows share their errors, as in a drifting series
+    correlated: float = 5.0  # neighbouring rows share their errors, as in a drifting series
     outlier: float = 5.0  # about one row in 150 is a blunder
     stray: float = 0.7  # but half of those with a value far from all others
     # The form's behaviour.
@@ -55,7 +56,7 @@ class Prior:
         parts = t.description_length(node) - CONSTANT_COST * t.count_constants(node)
         parts += sum(self._power_cost(*n.args) for _, n in t.walk(node) if n.op == "^")
         unread = max(node.size - self.readable_size, 0)
-        return self.searched + parts + min(rows, self.most_rows) / 2 * self.unreadable * unread
+        return parts + min(rows, self.most_rows) / 2 * self.unreadable * unread
 
     def _power_cost(self, base: Node, exponent: Node) -> float:
         if exponent.is_number(-1):

@@ -62,7 +62,23 @@ def _untied(node: Node, kept: Collection[str]) -> Node:
 
 
 def _has_scale(node: Node) -> bool:
-    return any(factor.free and not factor.columns for factor in t.factors(node))
+    """Whether its constants can multiply it, be that from inside a sum or an exponential."""
+    if not node.columns:
+        return bool(node.free)
+    if node.op == "+":
+        return all(map(_has_scale, node.args))
+    if node.op == "*":
+        return any(map(_has_scale, node.args))
+    if node.op == "exp":
+        return _has_offset(node.args[0])
+    return node.op == "^" and not node.args[1].columns and _has_scale(node.args[0])
+
+
+def _has_offset(node: Node) -> bool:
+    varying = [factor for factor in t.factors(node) if factor.columns]
+    if len(varying) != 1 or varying[0].op != "+":
+        return False
+    return any(term.free and not term.columns for term in varying[0].args)
 
 
 def _scaled(node: Node, absorbed: bool) -> Node:
@@ -76,6 +92,8 @@ def _free(node: Node, absorbed: bool) -> Node:
         return _scaled(node if plain else t.number(_value(node)), absorbed)
     if node.op == "column" or _is_from_origin(node):
         return _scaled(node, absorbed)
+    if node.op == "+" and (spread := t.add(*map(_spread, node.args))).key != node.key:
+        return _free(spread, absorbed)
     if node.op in ("+", "min", "max"):
         return t.rebuild(node, _free_terms(node, absorbed))
     if node.op == "*":
@@ -90,6 +108,14 @@ def _free(node: Node, absorbed: bool) -> Node:
             rate = t.constant(math.log(base.value))
             return _free(t.call("exp", t.multiply(rate, exponent)), absorbed)
     return _scaled(t.rebuild(node, [_free(arg, False) for arg in node.args]), absorbed)
+
+
+def _spread(term: Node) -> Node:
+    """c*(1 + x) as c + c*x, so that its offset merges with any beside it."""
+    weight, rest = t.split_coefficient(term)
+    if rest.op != "+" or _is_from_origin(rest):
+        return term
+    return t.add(*[t.multiply(weight, part) for part in rest.args])
 
 
 def _free_terms(total: Node, absorbed: bool) -> list[Node]:

@@ -12,23 +12,26 @@ from eqsmith.equations.equation import Equation
 from eqsmith.equations.evidence.behaviour import poles
 from eqsmith.equations.evidence.dataset import WORKING_ROWS, Neighbours, settings_of
 from eqsmith.equations.evidence.judge import PATTERN_Z
+from eqsmith.equations.evidence.objective import squares_about_mean
 from eqsmith.equations.evidence.scales import freed
 from eqsmith.equations.printing import infix
-from eqsmith.equations.program import Bounds, Rows
+from eqsmith.equations.program import Bounds, Program, Rows
 from eqsmith.equations.trust.final import Settled
+from eqsmith.equations.uncertainty import spreads
 
 Kind = Literal["exact", "fits-noise", "leaves-structure", "no-relation", "inconclusive"]
 LEVEL = 0.005  # of each test for lack of fit
 SIGMA_SLACK = 1.2  # stated variances are seldom right to better than this factor
 LEAST_SPARE = 3  # different inputs beyond the constants, for a fit to say anything of the form
 LEAST_FOR_PATTERN = 20  # of them, for misfit to show without replicates or sigma
-SURE_ODDS = 20.0  # for a relation; less is worth a caution
+HINT_ODDS, SURE_ODDS = 3.0, 100.0  # for a relation: odds between these are worth a caution
+CLOSE_PLACE = 0.1  # of the step that would move the curve by the target's spread
 MOST_SURE_COST = 60.0  # nats: a longer form can imitate any smooth curve to seven digits
 _WORDS = {
     "exact": "Exact to the precision of the data.",
     "fits-noise": "Fits to the noise: the residuals show no pattern.",
     "leaves-structure": "An approximation: it leaves structure in the residuals.",
-    "no-relation": "No relation found: nothing tried does better than a constant.",
+    "no-relation": "No relation found: nothing tried does clearly better than a constant.",
     "inconclusive": "Inconclusive.",
 }
 
@@ -139,6 +142,14 @@ def _with_relation(best: Equation, residuals: _Residuals, exact: bool) -> tuple[
     return "fits-noise", ""
 
 
+def _well_placed(best: Equation, rows: Rows) -> set[str]:
+    """The centres and phases that are known closely, be they ever so near to zero."""
+    program = Program(best.node, rows.names)
+    steps = math.sqrt(squares_about_mean(rows.y, rows.w)) / spreads(program, rows)[1]
+    curved = list(zip(program.leaves, steps, strict=True))[program.linear :]
+    return {leaf.name for leaf, step in curved if best.errors[leaf.name] < CLOSE_PLACE * step}
+
+
 def _cautions(
     best: Equation, rivals: Sequence[Equation], settled: Settled, bounds: Bounds
 ) -> Iterator[str]:
@@ -153,10 +164,11 @@ def _cautions(
         yield "The form cannot be identified: others of its length can match the data as well."
     for pole in poles(node, settled.sample.rows):
         yield f"It has a pole inside the data's range, where {infix(pole)} is zero."
+    places = _well_placed(best, settled.sample.rows)
     for name, value in best.constants.items():
         if value in bounds.get(name, ()):
             yield f"{name} sits on its bound ({value:g}): the data would take it further."
-        elif not best.errors[name] < abs(value) / 2:
+        elif not best.errors[name] < abs(value) / 2 and name not in places:
             yield f"The data do not determine {name} ({value:.3g} ± {best.errors[name]:.2g})."
 
 
@@ -175,8 +187,9 @@ def judge_equation(
         cautions += _cautions(best, rivals, settled, bounds)
     else:
         kind, reason = ("exact", "") if settled.exact else _without_relation(residuals, cut_short)
-    if best.node.columns and 0 < log_odds < math.log(SURE_ODDS):
-        cautions.append(f"The odds for any relation at all are only {math.exp(log_odds):.0f} to 1.")
+    if math.log(HINT_ODDS) < log_odds < math.log(SURE_ODDS) and not settled.judge.plain:
+        odds = f"The odds for a relation are {math.exp(log_odds):.0f} to 1"
+        cautions.append(f"{odds}: more rows would settle it.")
     if kind == "exact" and settled.noise.outliers:
         reason = f"Exact on all rows but {len(settled.noise.outliers)}, which it misses by far."
     return Verdict(kind, tuple(cautions), "" if reason == _WORDS[kind] else reason)

@@ -22,6 +22,7 @@ from eqsmith.tools.solvers.groups import relevant
 
 MOST_TRIALS = 160
 ALWAYS_TRIED = 24  # the likeliest, even when the time is up
+ALWAYS_JUDGED = 4  # and these, however they fit
 FINALISTS = 16  # under each kind of error
 WITH_COVARIATES = 4  # of those
 SAME_CURVE = 1e-12  # of the curve's variance
@@ -80,7 +81,9 @@ def _distinct(found: Sequence[Trial]) -> list[Trial]:
     """Of those that differ only in their constants' names, the likeliest."""
     by_form: dict[str, Trial] = {}
     for trial in found:
-        by_form.setdefault(f"{t.anonymous(trial.node).key}{len(trial.law.bounds)}", trial)
+        names = [leaf.name for leaf in t.constants(trial.node)]
+        roles = (t.constant(name=f"{names.index(n)}{trial.claim.bounds.get(n)}") for n in names)
+        by_form.setdefault(t.with_constants(trial.node, roles).key, trial)
     return list(by_form.values())
 
 
@@ -114,7 +117,11 @@ def try_laws(
             wider = [trial.with_covariate(name) for name in names if name not in trial.columns]
             scored += [score(trial) for trial in wider if _usable(trial, judge)]
         scored.sort(key=lambda pair: pair[0])
-        best = [trial for cost, trial in scored[:FINALISTS] if cost < math.inf]
+        best = [
+            trial
+            for place, (cost, trial) in enumerate(scored)
+            if cost < math.inf and (place < FINALISTS or trial in chosen[:ALWAYS_JUDGED])
+        ]
         finalists += [Named(starts[trial], trial.claim) for trial in best]
     return finalists
 

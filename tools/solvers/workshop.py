@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.evidence.behaviour import poles
+from eqsmith.equations.evidence.behaviour import implausibility, poles
 from eqsmith.equations.evidence.judge import Judge
 from eqsmith.equations.evidence.scales import from_origin
 from eqsmith.equations.tree import Node
@@ -24,6 +24,7 @@ from eqsmith.tools.solvers.views import View, view_of
 T = TypeVar("T")
 MOST_CACHED = 7
 MOST_HINTS = 40
+LEADERS, MOST_EXAMINED = 6, 100
 MOST_LISTED = 14  # columns in a library, which grows as their square
 _NODE_LISTS = ("pooled", "hints", "noticed")
 EDITED = " + local_search"
@@ -164,10 +165,20 @@ class Workshop:
     def best(self) -> Entry | None:
         return self.exact or min(self.pool.front(), key=self.length, default=None)
 
+    def _likeliest(self, entries: list[Entry]) -> list[Entry]:
+        """The best fits may all be implausible, so the few that lead despite that come too."""
+        ranked, scores = sorted(entries, key=self.length), dict[Entry, float]()
+        for entry in ranked[:MOST_EXAMINED] if not self.exact else ():
+            if len(scores) >= LEADERS and self.length(entry) > sorted(scores.values())[2]:
+                break
+            scores[entry] = self.length(entry) + implausibility(entry.node, self.judge.search)
+        plausible = sorted(scores, key=scores.__getitem__)[:3]
+        return list(dict.fromkeys([*plausible, *ranked[:LEADERS]]))
+
     def findings(self) -> list[Entry]:
         """What is worth judging on all the rows: the front, and the runners-up to the best."""
         usable = [e for e in self.pool.entries() if not self.judge.constraints.objection(e.node)]
-        leaders = sorted(usable, key=self.length)[:6]
+        leaders = self._likeliest(usable)
         if self.exact:
             leaders = [self.exact, *(e for e in leaders if e.node.cost <= self.exact.node.cost + 3)]
         else:
