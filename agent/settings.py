@@ -4,6 +4,7 @@ import dataclasses
 import math
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from eqsmith.equations.errors import EqsmithError, not_among
@@ -46,8 +47,8 @@ class Settings:
         for option in dataclasses.fields(self):
             if option.type is bool and not isinstance(getattr(self, option.name), bool):
                 raise EqsmithError(f"{option.name} must be true or false.")
-        if isinstance(self.catalogue, os.PathLike):
-            object.__setattr__(self, "catalogue", os.fspath(self.catalogue))
+        if isinstance(self.catalogue, str | os.PathLike):  # a run may be resumed from elsewhere
+            object.__setattr__(self, "catalogue", str(Path(self.catalogue).expanduser().resolve()))
         if not isinstance(self.catalogue, bool | str):
             raise EqsmithError("catalogue must be true, false or the path of a file of laws.")
         check_positive("request_timeout", self.request_timeout)

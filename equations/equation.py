@@ -20,6 +20,8 @@ from eqsmith.equations.program import Program, Rows, evaluate
 from eqsmith.equations.tree import Node
 from eqsmith.equations.uncertainty import standard_errors
 
+FINEST_PRINTED = 1e-10  # of the target's spread
+
 
 @dataclass(frozen=True, eq=False)
 class Equation:
@@ -49,8 +51,10 @@ class Equation:
             # Correlated constants need more digits than their own errors suggest.
             sample = fitted_on.take(slice(None, None, 1 + len(fitted_on) // 2000))
             effect = np.nan_to_num(program.sweep(sample.X)[1][: len(names)] * sample.w)
-            allowed = np.sqrt(sample.loss(node) * len(sample)) / np.hypot.reduce(effect, axis=1)
-            needed = np.log10(np.abs(program.start) / np.fmin(errors, 0.3 * allowed))
+            effect = np.hypot.reduce(effect, axis=1) / math.sqrt(len(sample))
+            allowed = np.fmin(errors, 0.3 * math.sqrt(sample.loss(node)) / effect)
+            finest = FINEST_PRINTED * np.std(sample.y) * np.median(sample.w) / effect
+            needed = np.log10(np.abs(program.start) / np.fmax(allowed, finest))
         digits = np.clip(np.nan_to_num(needed, nan=6) + 2, 2, 16).astype(int)
         return cls(
             node,

@@ -23,7 +23,7 @@ from eqsmith.tools.solvers.mining import mine
 from eqsmith.tools.solvers.pool import Entry
 from eqsmith.tools.solvers.simplify import deletions
 
-FIRST_PASS = 60.0  # units of work: the cheapest solvers, which find most simple laws
+FIRST_PASS = 200.0  # units of work: the cheapest solvers, which find most simple laws
 SEEDING_LAWS = 6  # the likeliest named laws, from which the solvers go on
 REVIVED = 32
 MOST_REMEMBERED = 1000
@@ -44,25 +44,28 @@ def solve(state: State, search: Search) -> State:
         return {}
     # A generation with a model takes long anyway, and the solvers should not be starved by it.
     first, most = (4000.0, 10_000.0) if search.chat else (200.0, 2000.0)
-    units, started = min(first * 2 ** min(state["round"] - 1, 8), most), time.perf_counter()
+    units = min(first * 2 ** min(state["round"] - 1, 8), most)
     if search.chat and state["round"] == 1:  # a short time limit must leave the model its turn
         units = min(units, 300 * search.clock.remaining)
+    search.findings = _work(search, units)
+    return {}
+
+
+def _work(search: Search, units: float) -> list[Proposal]:
+    started = time.perf_counter()
     done, entries = schedule.work(search.workshop, units, search.seed)
-    search.findings = [*map(_proposal, entries)]
     result = infix(entries[0].node, search.problem.inputs) if entries else "nothing"
     search.record.tools.append(
         ToolUse("solvers", {"tasks": done}, result, True, time.perf_counter() - started, "schedule")
     )
-    return {}
+    return [*map(_proposal, entries)]
 
 
 def first_pass(search: Search) -> list[Candidate]:
     """The cheapest solvers and, unless those are exact, the catalogue."""
-    shop = search.workshop
-    with shop.effort.overtime():
-        entries = schedule.work(shop, FIRST_PASS, search.seed)[1]
-    found = admit_all(search, [*map(_proposal, entries)], 0)
-    return found if shop.exact else found + _try_catalogue(search, 0)
+    with search.workshop.effort.overtime():
+        found = admit_all(search, _work(search, FIRST_PASS), 0)
+    return found if search.workshop.exact else found + _try_catalogue(search, 0)
 
 
 def _try_catalogue(search: Search, round: int) -> list[Candidate]:

@@ -1,5 +1,6 @@
 import json
 import pickle
+import shutil
 import subprocess
 import sys
 
@@ -59,6 +60,23 @@ def test_format_1_opens():
     assert run.trace.calls[0].reply == "<answer>c0*x**2</answer>" and "model" in set(
         run.lineage()["proposer"]
     )
+
+
+def test_a_format_1_run_shows_and_saves_again(tmp_path):
+    run = eqsmith.load(ROOT / "tests/fixtures/format1")
+    assert run.equations["error"].is_monotonic_decreasing and run.named is None
+    assert "2.7*x**2" in repr(run) and "2.7" in run.report(tmp_path / "report.html").read_text()
+    run.save(tmp_path / "again")
+    assert repr(eqsmith.load(tmp_path / "again")) == repr(run)
+
+
+def test_an_interrupted_format_1_run_resumes_from_its_candidates(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/fixtures/format1-interrupted", tmp_path / "run")
+    held = (folder / "candidates.jsonl").read_text().splitlines()
+    run = eqsmith.resume(folder)
+    assert run.best.name == "Michaelis-Menten" and run.tried["round"].max() == 2
+    assert list(run.tried["score"][: len(held)]) == [json.loads(line)["score"] for line in held]
+    assert str(eqsmith.load(folder).best) == str(run.best)
 
 
 def test_damaged_and_newer_runs_are_named(finished, tmp_path):
