@@ -50,11 +50,11 @@ def _standing(run: Run, id: int) -> str:
     error = f"error {digits(outcome.errors[id], 3)}"
     if math.isnan(against):  # saved in format 1
         return error
-    if against < math.log(1.5):
+    if abs(against) < math.log(1.5):
         return f"{error}; about as likely"
-    decades = against / math.log(10)
-    odds = f"{float(f'{math.exp(against):.2g}'):,g}" if decades < 5 else f"1e{decades:.0f}"
-    return f"{error}; odds 1 to {odds}"
+    decades = abs(against) / math.log(10)
+    odds = f"{float(f'{10**decades:.2g}'):,g}" if decades < 5 else f"1e{decades:.0f}"
+    return f"{error}; odds 1 to {odds}" if against > 0 else f"{error}; odds {odds} to 1"
 
 
 def alternatives(run: Run) -> Iterator[Alternative]:

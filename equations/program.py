@@ -53,6 +53,11 @@ class Rows:
     def values(self, node: Node) -> Array:
         return evaluate(node, self.names, self.X)
 
+    def spread(self) -> float:
+        """The sum of squared weighted residuals that the best constant leaves."""
+        mean = np.average(self.y, weights=(self.w / self.w.max()) ** 2)
+        return float(np.sum(((self.y - mean) * self.w) ** 2))
+
     def loss(self, node: Node) -> float:
         """The mean squared weighted residual; infinite where the expression is undefined."""
         with np.errstate(all="ignore"):

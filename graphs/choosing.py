@@ -11,6 +11,7 @@ from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.evidence.noise import ABSOLUTE
 from eqsmith.equations.trust import rivals
 from eqsmith.equations.trust.final import Settled, settle
+from eqsmith.equations.uncertainty import needs_all_constants
 from eqsmith.graphs.search import Proposal, Search
 from eqsmith.tools.catalogue.fitting import recognise
 from eqsmith.tools.solvers.effort import Effort
@@ -81,8 +82,9 @@ def _as_stated(search: Search, best: Candidate, round: int) -> Candidate:
         return best
     guesses = [c for c in search.archive.ranked() if c.proposer == "user" and c.claim]
     for guess in guesses:
-        same = guess.exact and best.exact and guess.node.free <= best.node.size
-        if same or rivals.coincide(guess.node, best.node, search.judge.fitting):
+        rows = search.judge.fitting
+        same = guess.exact and best.exact and needs_all_constants(guess.node, rows)
+        if same or (not best.exact and rivals.coincide(guess.node, best.node, rows)):
             best = guess
             break
     if (best.claim and best.claim.name) or search.judge.constraints.template:

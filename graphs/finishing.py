@@ -1,6 +1,7 @@
 """When a search ends, and the finish node: final fits, rivals and the verdict."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -75,9 +76,11 @@ def _warn_of_trouble(search: Search, outliers: int, stopped: str) -> None:
         search.warn(f"The model gave nothing usable ({causes}).")
 
 
-def _warn_of_beaten_guesses(search: Search, best: Candidate, settled: Settled) -> None:
+def _warn_of_beaten_guesses(search: Search, shown: Sequence[Candidate], settled: Settled) -> None:
+    """Say how those did that are neither the answer, which comes first, nor a rival."""
+    best, ids = shown[0], {c.id for c in shown}
     for guess in search.archive.ranked():
-        if guess.proposer == "user" and guess.id != best.id and not settled.exact:
+        if guess.proposer == "user" and guess.id not in ids and not settled.exact:
             fitted = settled.equation(guess.node, guess.claim, guess.exact)
             ratio = settled.error(fitted.node) / (settled.error(best.node) or math.inf)
             search.warn(f"Your guess fits as {fitted}, with {ratio:.3g} times the answer's error.")
@@ -115,7 +118,7 @@ def _conclude(search: Search, round: int, stopped: str) -> Outcome:
     )
     problem, outliers = search.problem, list(settled.noise.outliers)
     _warn_of_trouble(search, len(outliers), stopped)
-    _warn_of_beaten_guesses(search, best, settled.sample)
+    _warn_of_beaten_guesses(search, [best, *rivals], settled.sample)
     labels = outliers if problem.labels is None else problem.labels[outliers].tolist()
     return Outcome(
         equations=equations,

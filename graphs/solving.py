@@ -12,6 +12,7 @@ import numpy as np
 from eqsmith.agent.archive import Candidate
 from eqsmith.equations import tree as t
 from eqsmith.equations.evidence.noise import Noise
+from eqsmith.equations.numbers import CONSTANT_COST
 from eqsmith.equations.printing import infix
 from eqsmith.equations.trust import verdict
 from eqsmith.graphs.search import Proposal, Search, State
@@ -202,7 +203,10 @@ def converged(search: Search) -> bool:
 
 
 def _patience(search: Search, best: Candidate) -> float:
-    growth = 2 ** (min(best.node.cost, 100) / 5)
+    length = best.node.cost
+    if best.claim and not best.exact:
+        length = best.claim.cost + CONSTANT_COST * t.count_constants(best.node)
+    growth = 2 ** (min(length, 100) / 5)
     if best.exact:
         # Along a single curve, many forms agree to seven digits. Over a volume, few do.
         curve = len(best.node.columns) < 2 or verdict.tied_inputs(search.judge.data.rows)

@@ -17,7 +17,6 @@ from eqsmith.equations.evidence.objective import (
     Objective,
     Weighed,
     price_of_constant,
-    squares_about_mean,
     surprise,
 )
 from eqsmith.equations.evidence.prior import PRIOR, Claim
@@ -26,7 +25,7 @@ from eqsmith.equations.kernel import Array
 from eqsmith.equations.problem import Problem
 from eqsmith.equations.program import Bounds, Program, Rows
 from eqsmith.equations.tree import Node
-from eqsmith.equations.uncertainty import spreads
+from eqsmith.equations.uncertainty import errors_and_steps, standard_errors
 
 SEARCH_ROWS, WIDE_ROWS = 128, 400
 PAPERS_SPLIT_FROM = 20  # rows
@@ -81,16 +80,16 @@ class Judge:
     def follow(self, guide: Guide) -> None:
         """Set the surrogate rows: `fitting`, and the few of them that solvers `search` on."""
         self.guide, data = guide, self.data
-        self._kept = data.without(guide.noise.outliers)
+        kept = data.without(guide.noise.outliers)
         rows = guide.noise.surrogate(data.rows)
-        size = math.hypot(*(rows.y * rows.w)[self._kept]) / len(self._kept) ** 0.5
+        size = math.hypot(*(rows.y * rows.w)[kept]) / len(kept) ** 0.5
         rows = rows.aimed(rows.y, rows.w / (size or 1))
-        usable = self._kept[self._kept >= data.held_out]
+        usable = kept[kept >= data.held_out]
         spread = np.setdiff1d(self._spread, guide.noise.outliers)
         self._search = usable[:WIDE_ROWS] if guide.wide else spread
         self.fitting = rows.take(usable)
         self.search = dataclasses.replace(rows.take(self._search), source=self.fitting)
-        self._search_spread = squares_about_mean(self.search.y, self.search.w)
+        self._search_spread = self.search.spread()
 
     def search_rows_under_each_error(self) -> list[Rows]:
         """The `search` rows with absolute errors and, if the target allows them, relative ones."""
@@ -180,9 +179,8 @@ class Judge:
     def _runaway_cost(self, found: Weighed, bounds: Bounds) -> float:
         """A constant with an error far past its own size sits in a corner of what was expected."""
         program, rows = self._linearised(found)
-        errors, effects = spreads(program, rows)
         # One that may be zero, as a centre may, is as large as a step that would matter.
-        steps = math.sqrt(squares_about_mean(rows.y, rows.w)) / effects
+        errors, steps = errors_and_steps(program, rows)
         positive = [bounds.get(leaf.name, (0, 0))[0] > 0 for leaf in program.leaves]
         sizes = np.maximum(np.abs(program.start), np.where(positive, 0, steps))
         worst = np.nan_to_num(errors / sizes, nan=np.inf).max(initial=1.0)
@@ -193,9 +191,9 @@ class Judge:
         total = 0.0
         while found.node.columns:
             program, rows = self._linearised(found)
-            spread, count = squares_about_mean(rows.y, rows.w), len(program.leaves)
+            spread, count = rows.spread(), len(program.leaves)
             price = price_of_constant(spread, rows.loss(found.node) + 1e-300, count)
-            step = scales.best_rounding(program, spreads(program, rows)[0].tolist(), price)
+            step = scales.best_rounding(program, standard_errors(program, rows).tolist(), price)
             if not step:
                 break
             node = found.noise.fit(step[1], self.objective.fitting(found.noise))
@@ -210,7 +208,7 @@ class Judge:
         nmse = float(np.mean(errors**2) / (np.var(rows.y) or 1.0))
         loss = (found.error / self._baseline) ** 2
         if self.plain:
-            loss = float(np.sum((errors * rows.w) ** 2)) / (squares_about_mean(rows.y, rows.w) or 1)
+            loss = float(np.sum((errors * rows.w) ** 2)) / (rows.spread() or 1)
         return Assessment(found.node, loss, nmse, score, exact, found.noise)
 
     def could_pin(self, node: Node, loss: float) -> bool:

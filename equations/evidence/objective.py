@@ -62,12 +62,12 @@ class _Scaled:
         self.fitting = data.rows.take(self.index[self.index >= data.held_out])
         rows = data.rows.take(self.index)
         weights, self.count = rows.w * noise.weights(rows.y), len(rows)
-        self.spread = squares_about_mean(noise.axis(rows.y), rows.w)
+        self.spread = rows.aimed(noise.axis(rows.y), rows.w).spread()
         # An exact zero is set by design, as a blank is, and says nothing of the errors' size.
         self.log_weight = float(np.mean(np.log(weights[rows.y != 0] if rows.y.any() else weights)))
         self.rounding = float(np.mean((data.precision.y_rounding[self.index] * weights) ** 2))
         # What this axis gains over the plain one merely from how the target's values are spread.
-        plain = squares_about_mean(rows.y, rows.w)
+        plain = rows.spread()
         self.head_start = self.log_weight + math.log((plain + 1e-300) / (self.spread + 1e-300)) / 2
         self.head_start -= float(np.mean(np.log(rows.w)))
         self.outlier_cost = 0.0
@@ -76,10 +76,6 @@ class _Scaled:
             far = math.hypot(1, (data.rows.y[row] - np.median(rows.y)) / width)
             self.outlier_cost += PRIOR.stray if row in data.strays else PRIOR.outlier
             self.outlier_cost += math.log(math.pi * width) + 2 * math.log(far)
-
-
-def squares_about_mean(y: Array, w: Array) -> float:
-    return float(np.sum(((y - np.average(y, weights=(w / w.max()) ** 2)) * w) ** 2))
 
 
 class Objective:

@@ -25,10 +25,11 @@ class Prior:
     variant: float = 1.5  # an offset or a lag on a named law
     covariate: float = 2.5  # a named law that a further input scales or shifts
     # What the words that describe the data do to a law's weight.
-    own_use: float = 0.75  # the share of a law's uses that are on the quantities that it lists
+    own_use: float = 0.85  # the share of a law's uses that are on the quantities that it lists
     rarest_word: float = 0.02  # the least chance that a listed word describes some other quantity
     topic_match: float = 1.2  # for a word of its subject, anywhere
-    # The noise.
+    # The constants, and the noise.
+    effect: float = 0.3  # of the target's variance, that the constants are expected to move
     relative_error: float = 2.0  # absolute error is what people assume
     wrong_sigma: float = 2.0  # given errors are more often right than right up to a factor
     correlated: float = 5.0  # neighbouring rows share their errors, as in a drifting series
@@ -43,7 +44,6 @@ class Prior:
     runaway: float = 3.0  # the most for a constant that has run off to a limit of the form
     round_number: float = 5.0  # few scales are round in the units that people happen to use
     # Misfit is not noise, and on a long table there is always more of it to chase.
-    effect: float = 0.3  # of the target's variance, that the constants are expected to move
     most_rows: int = 500  # no table counts for more
     behaviour_rows: int = 50  # past this many, the costs of behaviour grow with the table
     readable_size: int = 36  # past this many nodes, each must cut the squared error

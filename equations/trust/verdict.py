@@ -12,12 +12,11 @@ from eqsmith.equations.equation import Equation
 from eqsmith.equations.evidence.behaviour import poles
 from eqsmith.equations.evidence.dataset import WORKING_ROWS, Neighbours, settings_of
 from eqsmith.equations.evidence.judge import PATTERN_Z
-from eqsmith.equations.evidence.objective import squares_about_mean
 from eqsmith.equations.evidence.scales import freed
 from eqsmith.equations.printing import infix
 from eqsmith.equations.program import Bounds, Program, Rows
 from eqsmith.equations.trust.final import Settled
-from eqsmith.equations.uncertainty import spreads
+from eqsmith.equations.uncertainty import errors_and_steps
 
 Kind = Literal["exact", "fits-noise", "leaves-structure", "no-relation", "inconclusive"]
 LEVEL = 0.005  # of each test for lack of fit
@@ -145,7 +144,7 @@ def _with_relation(best: Equation, residuals: _Residuals, exact: bool) -> tuple[
 def _well_placed(best: Equation, rows: Rows) -> set[str]:
     """The centres and phases that are known closely, be they ever so near to zero."""
     program = Program(best.node, rows.names)
-    steps = math.sqrt(squares_about_mean(rows.y, rows.w)) / spreads(program, rows)[1]
+    steps = errors_and_steps(program, rows)[1]
     curved = list(zip(program.leaves, steps, strict=True))[program.linear :]
     return {leaf.name for leaf, step in curved if best.errors[leaf.name] < CLOSE_PLACE * step}
 

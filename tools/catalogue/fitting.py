@@ -9,13 +9,14 @@ import numpy as np
 
 from eqsmith.equations import tree as t
 from eqsmith.equations.evidence.judge import Judge
-from eqsmith.equations.evidence.objective import squares_about_mean, surprise
+from eqsmith.equations.evidence.objective import surprise
 from eqsmith.equations.evidence.prior import Claim
 from eqsmith.equations.evidence.scales import freed
 from eqsmith.equations.fitting import Fit, fit, polish
 from eqsmith.equations.numbers import notable
 from eqsmith.equations.program import Program, Rows
 from eqsmith.equations.tree import Node
+from eqsmith.equations.uncertainty import needs_all_constants
 from eqsmith.tools.catalogue.matching import Trial, trials
 from eqsmith.tools.catalogue.reading import MOST_INPUTS, Law
 from eqsmith.tools.solvers.groups import relevant
@@ -41,13 +42,10 @@ def _fitted(trial: Trial, rows: Rows, start: Node | None = None) -> Fit:
     curved = {leaf.name for leaf in program.leaves[program.linear :]}
     loose = rows.bounded({name: pair for name, pair in bounds.items() if name in curved})
     found = fit(node, loose, rng, 1 + (len(curved) > 2))
-    values = t.values_of(found.node)
-    if (ordered := sorted(values[name] for name in trial.ordered)) != [
-        *map(values.get, trial.ordered)
-    ]:
-        found = polish(
-            t.with_values(found.node, dict(zip(trial.ordered, ordered, strict=True))), loose
-        )
+    values = [t.values_of(found.node)[name] for name in trial.ordered]
+    if values != sorted(values):
+        swapped = dict(zip(trial.ordered, sorted(values), strict=True))
+        found = polish(t.with_values(found.node, swapped), loose)
     if not t.is_within(found.node, bounds):
         found = fit(found.node, rows.bounded(bounds), rng, 1)
     return Fit(_tidied(found.node, rows), found.loss)
@@ -98,32 +96,36 @@ def try_laws(
     likeliest = trials(laws, problem, names, context)[: 2 * MOST_TRIALS]
     chosen = [trial for trial in _distinct(likeliest) if _usable(trial, judge)][:MOST_TRIALS]
     finalists: list[Named] = []
-    starts: dict[Trial, Node] = {}
-    for rows in judge.search_rows_under_each_error() if chosen else ():
-        spread = squares_about_mean(rows.y, rows.w)
-
-        def score(trial: Trial, rows: Rows = rows, spread: float = spread) -> tuple[float, Trial]:
-            starts[trial], loss = _fitted(trial, rows, starts.get(trial))
-            squares, count = (loss + 1e-26) * len(rows), t.count_constants(trial.node)
-            cost = surprise(squares, spread, len(rows), count) if loss < math.inf else math.inf
-            return cost + trial.cost, trial
-
-        scored = [
-            score(trial) for i, trial in enumerate(chosen) if i < ALWAYS_TRIED or not expired()
-        ]
-        scored.sort(key=lambda pair: pair[0])
-        simple = [trial for _, trial in scored if len(trial.columns) == 1 and not trial.variant]
-        for trial in simple[:WITH_COVARIATES] if not expired() else ():
-            wider = [trial.with_covariate(name) for name in names if name not in trial.columns]
-            scored += [score(trial) for trial in wider if _usable(trial, judge)]
-        scored.sort(key=lambda pair: pair[0])
-        best = [
-            trial
-            for place, (cost, trial) in enumerate(scored)
-            if cost < math.inf and (place < FINALISTS or trial in chosen[:ALWAYS_JUDGED])
-        ]
-        finalists += [Named(starts[trial], trial.claim) for trial in best]
+    fits: dict[Trial, Node] = {}  # those under one kind of error start those under the next
+    for rows in judge.search_rows_under_each_error():
+        costs = {}
+        for trial in chosen:
+            if len(costs) < ALWAYS_TRIED or not expired():
+                fits[trial], costs[trial] = _scored(trial, rows, fits.get(trial))
+        for trial in _with_covariates(sorted(costs, key=costs.__getitem__), names):
+            if _usable(trial, judge) and not expired():
+                fits[trial], costs[trial] = _scored(trial, rows, None)
+        best = [*sorted(costs, key=costs.__getitem__)[:FINALISTS], *chosen[:ALWAYS_JUDGED]]
+        finalists += [Named(fits[b], b.claim) for b in dict.fromkeys(best) if costs[b] < math.inf]
     return finalists
+
+
+def _scored(trial: Trial, rows: Rows, start: Node | None) -> tuple[Node, float]:
+    node, loss = _fitted(trial, rows, start)
+    if loss == math.inf:
+        return node, math.inf
+    squares = (loss + 1e-26) * len(rows)
+    return node, trial.cost + surprise(squares, rows.spread(), len(rows), t.count_constants(node))
+
+
+def _with_covariates(ranked: Sequence[Trial], names: Sequence[str]) -> list[Trial]:
+    simple = [trial for trial in ranked if len(trial.columns) == 1 and not trial.variant]
+    return [
+        trial.with_covariate(name)
+        for trial in simple[:WITH_COVARIATES]
+        for name in names
+        if name not in trial.columns
+    ]
 
 
 def recognise(laws: Sequence[Law], node: Node, judge: Judge, context: str) -> Named | None:
@@ -131,7 +133,7 @@ def recognise(laws: Sequence[Law], node: Node, judge: Judge, context: str) -> Na
     if not 0 < len(node.columns) <= MOST_INPUTS or any(map(_is_special, t.walk(node))):
         return None
     rows = judge.search.aimed(judge.search.values(node), judge.search.w)
-    limit = SAME_CURVE * squares_about_mean(rows.y, rows.w) / len(rows)
+    limit = SAME_CURVE * rows.spread() / len(rows)
     count = t.count_constants(freed(t.anonymous(node)))
     # A law that the words point to may also have an exponent where the curve has a round one.
     spare = not t.is_monomial(node)
@@ -141,17 +143,13 @@ def recognise(laws: Sequence[Law], node: Node, judge: Judge, context: str) -> Na
         extra = t.count_constants(trial.law.node) + bool(trial.variant) - count
         if extra == 0 or (extra == 1 and spare and trial.expected and not trial.variant):
             found = _fitted(trial, rows)
-            if found.loss <= limit and _usable(trial, judge) and _needs_all(found.node, rows):
+            if (
+                found.loss <= limit
+                and _usable(trial, judge)
+                and needs_all_constants(found.node, rows)
+            ):
                 return Named(found.node, trial.claim)
     return None
-
-
-def _needs_all(node: Node, rows: Rows) -> bool:
-    """False if the law only reaches the curve in a limit, or with a constant at zero."""
-    program = Program(node, rows.names)
-    effects = program.sweep(rows.X)[1][: len(program.leaves)] * program.start[:, None] * rows.w
-    sizes = np.linalg.svd(np.nan_to_num(effects), compute_uv=False)
-    return bool(sizes.min(initial=math.inf) > 1e-5 * sizes.max(initial=0))
 
 
 def _is_special(found: tuple[t.Path, Node]) -> bool:
