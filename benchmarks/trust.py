@@ -19,7 +19,7 @@ import eqsmith
 rng = np.random.default_rng(0)
 
 
-def search(jobs, catalogue, samples=12):
+def search(jobs, catalogue, samples=8):
     settings = eqsmith.Settings(catalogue=catalogue != "off")
     return eqsmith.discover_many(jobs, model=None, max_samples=samples, settings=settings)
 
@@ -94,7 +94,7 @@ def coverage(catalogue="on"):
     exponents = [0.5, 0.55, 1, 1.05, 1.45, 1.5, 1.92, 2, 2.1, 3, -1, -0.93]
     truths = [(3.0, exponents[index % len(exponents)]) for index in range(240)]
     jobs = [_small_table(lambda x, a=a, p=p: a * x**p) for a, p in truths]
-    _report("3*x**p", [_power_intervals(run.best) for run in search(jobs, catalogue, 8)], truths)
+    _report("3*x**p", [_power_intervals(run.best) for run in search(jobs, catalogue, 4)], truths)
     if catalogue == "off":
         return
     for name, law, truth in (
@@ -102,7 +102,7 @@ def coverage(catalogue="on"):
         ("Exponential decay", lambda x: 7.1 * np.exp(-0.42 * x), (7.1, 0.42)),
         ("Straight line", lambda x: 2.6 + 0.9 * x, (2.6, 0.9)),
     ):
-        bests = [run.best for run in search([_small_table(law) for _ in range(80)], catalogue, 8)]
+        bests = [run.best for run in search([_small_table(law) for _ in range(80)], catalogue, 4)]
         found = [[*map(b.intervals().get, b.constants)] if b.name == name else None for b in bests]
         _report(name, found, [truth] * len(found))
 

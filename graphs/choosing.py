@@ -17,7 +17,7 @@ from eqsmith.tools.catalogue.fitting import recognise
 from eqsmith.tools.solvers.effort import Effort
 from eqsmith.tools.solvers.simplify import simplify
 
-RELATION_ODDS = 12.0  # of all forms together against a constant; noise has them one time in forty
+RELATION_ODDS = 5.0  # of all forms together against a constant; noise has them 3% of the time
 RIVAL_ODDS = 1000.0  # a form with longer odds against it is no alternative
 CLOSE_ODDS = 50.0  # the same for an unnamed form, of which there are always many
 OBVIOUS = 0.05  # prior probability

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from eqsmith.agent import policy
 from eqsmith.agent.archive import Candidate
 from eqsmith.agent.population import temperature_at
@@ -57,7 +59,7 @@ def survey(state: State, search: Search) -> State:
     if search.method.solvers and not (search.archive.best and search.archive.best.exact):
         rough = [c for c in admitted if c.step in ("guess", "earlier") or search.knowledge.template]
         admitted += solving.mine_all(search, rough, 0)
-    if search.method.schedule and search.problem.inputs:
+    if search.method.schedule and np.ptp(search.problem.y) and search.problem.inputs:
         found = solving.first_pass(search)
         solving.settle_on_islands(search, found)
         solving.review(search, 0)

@@ -9,7 +9,7 @@ import numpy as np
 from eqsmith.equations.evidence.precision import Precision
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.problem import Problem
-from eqsmith.equations.program import Bounds
+from eqsmith.equations.program import Bounds, Rows
 
 WORKING_ROWS = 2000  # a search looks at no more; the final fit takes all
 HOLDOUT = 0.25  # the papers' methods score on this share of the rows
@@ -18,7 +18,7 @@ LEAST_FOR_PATTERN = 8  # rows
 STRAY_GAP = 3.0  # a stray value lies this many times the others' range away from them
 CODE_GAP = 0.5  # or this many, if it reads like a code for a missing value
 MOST_STRAY = 0.2  # of the rows
-LEAST_FOR_STRAY = 5  # distinct values that a stray one must stand apart from
+LEAST_FOR_STRAY = 5  # other values that a stray one must stand apart from
 _MISSING_CODE = re.compile(r"-?9{2,}(\.9+)?")
 
 
@@ -43,8 +43,8 @@ class Dataset:
     @cached_property
     def strays(self) -> tuple[int, ...]:
         """The rows that hold a value far from all others in its column, such as -999."""
-        flags = np.any([is_stray(column) for column in (self.rows.y, *self.rows.X)], axis=0)
-        return tuple(np.flatnonzero(flags).tolist()) if flags.mean() <= MOST_STRAY else ()
+        flags = stray_rows(self.rows)
+        return tuple(np.flatnonzero(flags).tolist()) if flags.mean() <= 2 * MOST_STRAY else ()
 
     @cached_property
     def neighbours(self) -> "Neighbours":
@@ -92,23 +92,30 @@ def settings_of(X: Array) -> Array:
 
 
 def without_copies(X: Array, y: Array) -> Array:
-    """The positions of the rows that count. Equal rows are replicates only where others differ."""
+    """The positions of the rows that count. Equal rows are replicates only if some differ."""
     if any(len(np.unique(column)) == len(y) for column in (y, *X)):
         return np.arange(len(y))
     settings = settings_of(X)
     kinds = settings_of(np.array([settings, y]))
-    _, first, repeats = np.unique(kinds, return_index=True, return_counts=True)
-    scatters = np.bincount(settings[first])[settings[first]] > 1
-    wanted = np.where(scatters, repeats // np.gcd.reduce(repeats), 1)  # a table pasted twice
+    repeats = np.bincount(kinds)
+    scatters = kinds.max() > settings.max()
+    # Even then, a table may have been pasted twice.
+    wanted = repeats // np.gcd.reduce(repeats) if scatters else np.ones_like(repeats)
     order = np.argsort(kinds, kind="stable")
     turn = np.arange(len(y)) - (np.cumsum(repeats) - repeats)[kinds[order]]
     return np.sort(order[turn < wanted[kinds[order]]])
 
 
-def is_stray(column: Array) -> Array:
+def stray_rows(rows: Rows) -> Array:
+    """Which rows hold a value that few share, and that is far from all others in its column."""
+    flags = [_is_stray(column) for column in (rows.y, *rows.X)]
+    return np.any([stray & (stray.mean() <= MOST_STRAY) for stray in flags], axis=0)
+
+
+def _is_stray(column: Array) -> Array:
     flags = np.zeros(len(column), bool)
     values = np.unique(column)
-    while len(values) > LEAST_FOR_STRAY:
+    while len(values) > 1 and len(column) > LEAST_FOR_STRAY:
         ends = ((values[0], values[1:]), (values[-1], values[:-1]))
         found = next((end for end in ends if _stands_apart(*end)), None)
         if found is None:
@@ -122,11 +129,12 @@ def _stands_apart(value: float, others: Array) -> bool:
     """On a linear axis, and on a logarithmic one too if all could be drawn on it."""
 
     def gap(value: float, others: Array) -> float:
-        return float(np.abs(others - value).min() / np.ptp(others))
+        return float(np.abs(others - value).min()) / (float(np.ptp(others)) + 1e-150)
 
     if _MISSING_CODE.fullmatch(f"{value:.12g}"):
         return gap(value, others) > CODE_GAP
-    if value == 0 or gap(value, others) <= STRAY_GAP:  # zero is a control, or a start
+    # Zero is a control or a start, and a few levels may be spaced in any way.
+    if value == 0 or len(others) < LEAST_FOR_STRAY or gap(value, others) <= STRAY_GAP:
         return False
     sizes = np.sign(value) * others[others != 0]
     return sizes.min() < 0 or gap(math.log(abs(value)), np.log(sizes)) > STRAY_GAP

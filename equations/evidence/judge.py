@@ -192,7 +192,7 @@ class Judge:
         while found.node.columns:
             program, rows = self._linearised(found)
             spread, count = rows.spread(), len(program.leaves)
-            price = price_of_constant(spread, rows.loss(found.node) + 1e-300, count)
+            price = price_of_constant(spread, rows.loss(found.node) + 1e-300, len(rows), count)
             step = scales.best_rounding(program, standard_errors(program, rows).tolist(), price)
             if not step:
                 break
@@ -213,7 +213,7 @@ class Judge:
 
     def could_pin(self, node: Node, loss: float) -> bool:
         """Whether errors as small as this form's could show a constant to be round."""
-        price = price_of_constant(len(self.data), loss + 1e-300, node.free)
+        price = price_of_constant(len(self.data), loss + 1e-300, 0, node.free)
         return price > PRIOR.round_number
 
     def leaves_pattern(self, node: Node, noise: Noise) -> bool:

@@ -46,12 +46,13 @@ def surprise(
     unknown = 0.0 if variance else NOISE_RANGE + math.log(spare) / 2
     variance = variance or squares / spare + 1e-300
     fit = rows * math.log(2 * math.pi * variance) + squares / variance
-    return fit / 2 + constants * price_of_constant(spread, variance, constants) + unknown
+    return fit / 2 + constants * price_of_constant(spread, variance, rows, constants) + unknown
 
 
-def price_of_constant(spread: float, variance: float, constants: int) -> float:
+def price_of_constant(spread: float, variance: float, rows: float, constants: int) -> float:
     """The log of how much narrower the fit leaves a constant than it was expected to be."""
-    return math.log1p(PRIOR.effect * spread / max(constants, 1) / variance) / 2
+    expected = PRIOR.effect * spread / max(constants, 1) / variance
+    return math.log1p(max(expected, PRIOR.least_effect * rows)) / 2
 
 
 class _Scaled:

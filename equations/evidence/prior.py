@@ -30,6 +30,7 @@ class Prior:
     topic_match: float = 1.2  # for a word of its subject, anywhere
     # The constants, and the noise.
     effect: float = 0.3  # of the target's variance, that the constants are expected to move
+    least_effect: float = 1.0  # of one row's error variance, that each is: no weak signal is cheap
     relative_error: float = 2.0  # absolute error is what people assume
     wrong_sigma: float = 2.0  # given errors are more often right than right up to a factor
     correlated: float = 5.0  # neighbouring rows share their errors, as in a drifting series

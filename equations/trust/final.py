@@ -10,7 +10,7 @@ import numpy as np
 from eqsmith.equations import tree as t
 from eqsmith.equations.equation import Equation
 from eqsmith.equations.evidence import noise as noises
-from eqsmith.equations.evidence.dataset import is_stray
+from eqsmith.equations.evidence.dataset import stray_rows
 from eqsmith.equations.evidence.judge import Judge
 from eqsmith.equations.evidence.noise import Noise
 from eqsmith.equations.evidence.precision import MISS, Precision
@@ -104,7 +104,7 @@ def settle(judge: Judge, node: Node, noise: Noise, exact: bool) -> Settled | Non
         residuals = _in_errors(judge, node, noise, exact, rows)
         missed = unseen & ~(np.abs(residuals) <= noises.OUTLIER_LIMIT)
         if missed.any() and not judge.plain:
-            far |= missed & np.any([is_stray(column) for column in (rows.y, *rows.X)], axis=0)
+            far |= missed & stray_rows(rows)
             if np.isfinite(residuals[~far]).all():
                 far[~far] = missed[~far] & noises.gross(rows.X[:, ~far], residuals[~far], 1.0)
         if not np.isfinite(residuals[~far]).all():

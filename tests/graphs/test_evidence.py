@@ -89,8 +89,9 @@ def long_sine():
     return {"t": t, "y": 3.1 + 1.4 * np.sin(2 * np.pi * 7.3 * t + 0.9) + rng.normal(0, 0.4, 900)}
 
 
-def test_a_sine_of_many_cycles_is_found():
-    best = search(long_sine()).best
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sine_of_many_cycles_is_found(seed):
+    best = search(long_sine(), seed=seed).best
     assert best.name == "Sinusoid"
     assert best.constants == pytest.approx({"mean": 3.1, "A": 1.4, "f": 7.3, "phi": 0.9}, abs=0.1)
     assert search(long_sine(), 12, settings=OFF).best.nmse < 0.16

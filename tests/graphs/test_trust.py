@@ -51,8 +51,12 @@ def test_noise_near_zero_has_no_relation_and_gives_its_mean():
     assert run.best.predict(data) == pytest.approx(np.full(180, data["y"].mean()))
 
 
-def test_a_constant_target_gives_that_constant():
-    run = search(table(lambda x: 2.75 + 0 * x))
+@pytest.mark.parametrize("rows, spoilt", [(3, []), (120, []), (120, [5])])
+def test_a_constant_target_gives_that_constant(rows, spoilt):
+    data = table(lambda x: 2.75 + 0 * x, rows=rows)
+    data["y"][spoilt] = -999
+    run = search(data)
+    assert run.outliers == spoilt
     assert (str(run.best), run.verdict.kind) == ("2.75", "exact")
 
 

@@ -46,18 +46,23 @@ def _fitted(trial: Trial, rows: Rows, start: Node | None = None) -> Fit:
     if values != sorted(values):
         swapped = dict(zip(trial.ordered, sorted(values), strict=True))
         found = polish(t.with_values(found.node, swapped), loose)
+    if not t.is_within(found.node, bounds) and (phases := _phases(found.node)):
+        turned = {name: phase + math.pi for name, phase in phases.items()}
+        found = polish(t.with_values(found.node, turned), loose)
     if not t.is_within(found.node, bounds):
         found = fit(found.node, rows.bounded(bounds), rng, 1)
     return Fit(_tidied(found.node, rows), found.loss)
 
 
+def _phases(node: Node) -> dict[str, float]:
+    waves = [part for _, part in t.walk(node) if part.op in ("sin", "cos")]
+    terms = [term for wave in waves for term in t.terms(wave.args[0])]
+    return {c.name: c.value for c in terms if c.op == "constant" and math.isfinite(c.value)}
+
+
 def _tidied(node: Node, rows: Rows) -> Node:
     """With each phase within half a turn, and a lag that comes before all rows as a plain shift."""
-    phases = {}
-    for _, part in t.walk(node):
-        for term in t.terms(part.args[0]) if part.op in ("sin", "cos") else ():
-            if term.op == "constant" and math.isfinite(term.value):
-                phases[term.name] = math.remainder(term.value, 2 * math.pi)
+    phases = {name: math.remainder(phase, 2 * math.pi) for name, phase in _phases(node).items()}
 
     def unclipped(part: Node) -> Node:
         clips = part.op == "max" and part.args[0].is_number(0)
@@ -98,7 +103,7 @@ def try_laws(
     finalists: list[Named] = []
     fits: dict[Trial, Node] = {}  # those under one kind of error start those under the next
     for rows in judge.search_rows_under_each_error():
-        costs = {}
+        costs: dict[Trial, float] = {}
         for trial in chosen:
             if len(costs) < ALWAYS_TRIED or not expired():
                 fits[trial], costs[trial] = _scored(trial, rows, fits.get(trial))
@@ -133,6 +138,7 @@ def recognise(laws: Sequence[Law], node: Node, judge: Judge, context: str) -> Na
     if not 0 < len(node.columns) <= MOST_INPUTS or any(map(_is_special, t.walk(node))):
         return None
     rows = judge.search.aimed(judge.search.values(node), judge.search.w)
+    rows.source = judge.search.source
     limit = SAME_CURVE * rows.spread() / len(rows)
     count = t.count_constants(freed(t.anonymous(node)))
     # A law that the words point to may also have an exponent where the curve has a round one.

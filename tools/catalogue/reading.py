@@ -89,7 +89,8 @@ def _law(name: str, field: str, entry: Any) -> Law:
     defaults |= {"ordered": [], "variants": [], "weight": 1.0}
     defaults |= {"needs_words": False, "any_origin": False}
     given = {key: value for key, value in entry.items() if key != "positive"}
-    return Law(name, field, **defaults | given | {"bounds": bounds})
+    given["bounds"] = bounds
+    return Law(name, field, **defaults | given)
 
 
 def checked(law: Law) -> Law:

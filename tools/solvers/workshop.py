@@ -268,6 +268,8 @@ class Workshop:
         return [entry for entry in offered if entry]
 
     def edit(self, entry: Entry, rng: np.random.Generator) -> list[Entry]:
+        if not np.ptp(self.judge.search.y):  # nothing is left to explain
+            return []
         made, origin = [], entry.origin.removesuffix(EDITED) + EDITED
         for node, promise, fresh in self.editor.edits(entry.node, entry.loss, rng):
             self.effort.spend(0.08)
