@@ -17,7 +17,8 @@ from eqsmith.tools.catalogue.fitting import recognise
 from eqsmith.tools.solvers.effort import Effort
 from eqsmith.tools.solvers.simplify import simplify
 
-RELATION_ODDS = 5.0  # of all forms together against a constant; noise has them 3% of the time
+RELATION_ODDS = 6.0  # of all forms together against a constant; noise has them 3% of the time
+FORESEEN_ODDS = 2.0  # the same, if the user guessed the likeliest form or described its quantities
 RIVAL_ODDS = 1000.0  # a form with longer odds against it is no alternative
 CLOSE_ODDS = 50.0  # the same for an unnamed form, of which there are always many
 OBVIOUS = 0.05  # prior probability
@@ -34,6 +35,14 @@ def relation_log_odds(search: Search) -> float:
     return level + float(np.logaddexp.reduce(others)) if others else -math.inf
 
 
+def _is_related(search: Search) -> bool:
+    likeliest = next((c for c in search.archive.leaders if c.node.columns), None)
+    foreseen = False
+    if likeliest and likeliest.claim and likeliest.claim.expected:
+        foreseen = likeliest.proposer == "user" or bool(search.problem.descriptions)
+    return relation_log_odds(search) > math.log(FORESEEN_ODDS if foreseen else RELATION_ODDS)
+
+
 def choose(search: Search, round: int) -> tuple[Candidate, Settled]:
     """The answer, and the rows that it stands on."""
     archive, judge = search.archive, search.judge
@@ -44,7 +53,7 @@ def choose(search: Search, round: int) -> tuple[Candidate, Settled]:
     _shorten(search, archive.best, round)
     ranked = archive.leaders
     if search.method.solvers and not ranked[0].exact:
-        related = relation_log_odds(search) > math.log(RELATION_ODDS)
+        related = _is_related(search)
         ranked = [c for c in archive.ranked() if bool(c.node.columns) == related] or ranked
     for candidate in ranked:
         best = _as_stated(search, _within_bounds(search, candidate), round)
