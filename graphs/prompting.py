@@ -43,8 +43,11 @@ def request(
 def shown(search: Search, candidate: Candidate) -> str:
     if search.compact:
         return skeleton(candidate.node, search.problem.inputs)
-    text = infix(candidate.node, search.problem.inputs, lambda leaf: digits(abs(leaf.value), 4))
-    return f"{text}  (NMSE {digits(candidate.nmse, 2)})"
+    return f"{_written(search, candidate)}  (NMSE {digits(candidate.nmse, 2)})"
+
+
+def _written(search: Search, candidate: Candidate) -> str:
+    return infix(candidate.node, search.problem.inputs, lambda leaf: digits(abs(leaf.value), 4))
 
 
 def problem_values(search: Search) -> dict[str, Any]:
@@ -138,7 +141,7 @@ def _opening(
         turns=TURNS - 1,
         profile=search.profile,
         insights=search.memory.insights,
-        front=[shown(search, candidate) for candidate in front],
+        front=[f"{_written(search, c)}  (error {digits(c.loss, 2)})" for c in front],
         tried=search.progress.tried if playbook else [],
         budget=", ".join(left) if playbook else "",
         analysis=shortened(search.analysis, 300) if search.compact else search.analysis,
