@@ -18,10 +18,11 @@ from eqsmith.equations.evidence.prior import Claim
 from eqsmith.equations.evidence.scales import freed
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.problem import Problem
-from eqsmith.equations.program import Program, Rows
+from eqsmith.equations.program import Bounds, Program, Rows
 from eqsmith.equations.tree import Node
 from eqsmith.equations.uncertainty import standard_errors
 
+NOISE_ODDS = 20.0  # a kind of error with longer odds against it is ruled out
 THOROUGH_ROWS = 20_000  # past this many, a few steps from a sample's fit are enough
 
 
@@ -60,26 +61,45 @@ class Settled:
         return Equation.of(node, self.problem, self.noise.surrogate(self.rows, node)).under(claim)
 
     def with_doubts(self, equation: Equation, claim: Claim | None) -> Equation:
-        """With errors wide enough for the round numbers that were chosen for their fit.
+        """With errors wide enough for what was chosen for its fit: round numbers, and the noise.
 
-        Had a nearby value been true, they would often have been chosen all the same.
+        Had something near it been true, it would often have been chosen all the same.
         """
-        if self.judge.plain or (claim and (claim.expected or not t.is_monomial(equation.node))):
+        if self.judge.plain or not equation.node.columns:
             return equation
-        loose = _with_free_exponents(freed(equation.node))
-        count, sample = t.count_constants(loose), self.sample
-        if count == len(equation.errors) or count + 1 >= len(sample.rows):
-            return equation
-        loose = self.noise.fit(loose, sample.rows)
-        program = Program(loose, sample.rows.names)
-        errors = standard_errors(program, self.noise.surrogate(sample.rows, loose))
-        errors *= math.sqrt(len(sample.rows) / len(self.rows))
-        values, wider = equation.constants, dict(equation.errors)
-        for leaf, error in zip(program.leaves, errors.tolist(), strict=True):
-            if leaf.name in wider:
-                shift = (leaf.value - values[leaf.name]) / 2  # an interval reaches two errors
-                wider[leaf.name] = max(wider[leaf.name], math.hypot(error, shift))
-        return dataclasses.replace(equation, errors=wider)
+        node, bounds = equation.node, claim.bounds if claim else {}
+        options = [(node, noise) for noise in self._plausible_noises(node, bounds)]
+        if not claim or (not claim.expected and t.is_monomial(node)):
+            loose = _with_free_exponents(freed(node))
+            if len(equation.errors) < t.count_constants(loose) < len(self.sample.rows) - 1:
+                options.append((loose, self.noise))
+        errors, values = dict(equation.errors), equation.constants
+        for form, noise in options:
+            for name, (value, error) in self._estimates(form, noise, bounds).items():
+                if name in errors:  # an interval reaches two errors
+                    errors[name] = max(errors[name], math.hypot(error, (value - values[name]) / 2))
+        return dataclasses.replace(equation, errors=errors)
+
+    def _plausible_noises(self, node: Node, bounds: Bounds) -> list[Noise]:
+        """Other than the one that was chosen."""
+        objective, costs = self.judge.objective, {}
+        for floor in objective.floors:
+            noise = Noise(floor, objective.suspects)
+            fitted = noise.fit(node, objective.fitting(noise).bounded(bounds))
+            costs[floor] = objective.weigh(fitted, noise).cost
+        limit = min(costs.values()) + math.log(NOISE_ODDS)
+        return [Noise(f) for f, cost in costs.items() if cost < limit and f != self.noise.floor]
+
+    def _estimates(
+        self, node: Node, noise: Noise, bounds: Bounds
+    ) -> dict[str, tuple[float, float]]:
+        """Each constant's value and standard error."""
+        rows = self.sample.rows
+        program = Program(noise.fit(node, rows.bounded(bounds)), rows.names)
+        errors = standard_errors(program, noise.surrogate(rows, program.node))
+        errors *= math.sqrt(len(rows) / len(self.rows))
+        pairs = zip(program.leaves, errors.tolist(), strict=True)
+        return {leaf.name: (leaf.value, error) for leaf, error in pairs}
 
 
 def _with_free_exponents(node: Node) -> Node:
