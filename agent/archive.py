@@ -1,6 +1,7 @@
 """Every candidate of a run, in the order of arrival."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,9 +32,9 @@ class Candidate:
         return {**vars(self), "node": t.to_json(self.node), **parts}
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Candidate":
+    def from_json(cls, saved: dict[str, Any], names: Sequence[str]) -> "Candidate":
         parts: dict[str, Any] = {
-            "node": t.from_json(saved["node"]),
+            "node": t.from_json(saved["node"], names),
             "noise": Noise.from_json(saved["noise"]),
             "parents": tuple(saved["parents"]),
             "claim": saved["claim"] and Claim.from_json(saved["claim"]),

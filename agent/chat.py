@@ -19,6 +19,7 @@ Messages = list[dict[str, str]]
 ATTEMPTS = 5
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 120.0  # seconds
 LEAST_REPLY = 16  # tokens
+SHORTEST_KEY = 5  # a shorter one is a placeholder, and may be part of any formula
 _OVERFLOW = re.compile(
     r"context[ _](length|size|window)|too long|too many tokens|max_model_len", re.I
 )
@@ -65,6 +66,10 @@ class Model(Protocol):
     name: str
     small: bool  # it needs the compact prompts
     embedded: bool  # it shares this machine's cores with the solvers
+
+    @property
+    def secrets(self) -> Sequence[str]:
+        """Its keys, which a server may echo."""
 
     def reply(self, request: Request, settings: Settings) -> Reply: ...
     def close(self) -> None: ...
@@ -123,6 +128,14 @@ def halved(messages: Messages) -> Messages:
     return [short if message is longest else message for message in messages]
 
 
+def fit_to_keep(text: str, secrets: Sequence[str]) -> str:
+    """A server's text without our keys, and without the half characters that no file can hold."""
+    for secret in secrets:
+        if len(secret) >= SHORTEST_KEY:
+            text = text.replace(secret, "[key]")
+    return text.encode(errors="replace").decode()
+
+
 def most_tokens(messages: Messages) -> int:
     """A safe estimate: formulas and digits take about two bytes a token, and prose four."""
     return sum(len(message["content"].encode()) // 2 + 8 for message in messages) + 8
@@ -173,6 +186,9 @@ class Chat:
             self._tokens_left -= cap + most_tokens(request.messages)
         return Request(**{**vars(request), "reply_tokens": int(cap)})
 
+    def _clean(self, text: str) -> str:
+        return fit_to_keep(text, self.model.secrets)
+
     def _send(self, request: Request, call: Call, on_reply: Callable[[Call], None] | None) -> None:
         started = time.monotonic()
         while True:
@@ -180,10 +196,11 @@ class Chat:
             try:
                 reply = self.model.reply(request, self.settings)
                 call.tokens += reply.tokens
-                call.reply, call.reasoning = reply.text, reply.reasoning
+                call.reply, call.reasoning = map(self._clean, (reply.text, reply.reasoning))
                 kind = "cut-off" if reply.cut_off else None if reply.text.strip() else "empty"
             except Exception as error:  # any chat model may be behind this, with errors of its own
-                kind, call.error = failure_kind(error), f"{type(error).__name__}: {error}"[:400]
+                kind = failure_kind(error)
+                call.error = self._clean(f"{type(error).__name__}: {error}")[:400]
                 pause = max(retry_after(error), FIRST_PAUSE * 3 ** (call.attempts - 1))
             call.seconds = time.monotonic() - started
             if kind is None:

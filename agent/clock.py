@@ -14,6 +14,10 @@ class Clock:
         self.reserve = 0.0  # seconds kept back for the final fit
         self.interrupted = threading.Event()
 
+    def keep_back(self, seconds: float) -> None:
+        """But never most of what is left: a search that is skipped is worse than a late answer."""
+        self.reserve = min(seconds, max(self.limit - self.elapsed, 0.0) / 3)
+
     @property
     def elapsed(self) -> float:
         return time.monotonic() - self.started

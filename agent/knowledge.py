@@ -1,5 +1,7 @@
 """What the user knows of the answer, read and checked against the table."""
 
+import difflib
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +9,7 @@ from typing import Any
 
 from eqsmith.agent.settings import check_count
 from eqsmith.equations import tree as t
+from eqsmith.equations.columns import columns_called, find_column, split_name
 from eqsmith.equations.constraints import DEFAULT_MAX_SIZE, Constraints
 from eqsmith.equations.equation import Equation
 from eqsmith.equations.errors import EqsmithError, not_among
@@ -42,9 +45,6 @@ class Knowledge:
     def constraints(self, problem: Problem) -> Constraints:
         listed = [*(BUILT_IN if self.functions is None else self.functions), *self.extra_functions]
         functions = tuple(map(_function_name, listed))
-        for name in self.required:
-            if name not in problem.inputs:
-                raise EqsmithError(not_among("input", name, problem.inputs))
         template = self._template(problem)
         forms = [*self.starting_forms(problem), *([template] if template else [])]
         names = [leaf.name for form in forms for leaf in t.constants(form)]
@@ -54,7 +54,7 @@ class Knowledge:
             if functions == BUILT_IN
             else (*functions, *(t.functions_in(template) if template else ())),
             self.max_size,
-            frozenset(self.required),
+            frozenset(find_column(name, problem.inputs, "input") for name in self.required),
             read_bounds(self.bounds, names),
             template,
             (lambda node: bool(test(Equation.of(node, problem)))) if test else None,
@@ -71,13 +71,23 @@ class Knowledge:
         return template
 
     def starting_forms(self, problem: Problem) -> list[Node]:
-        forms = [
-            g.node if isinstance(g, Equation) else read_formula(g, problem.inputs, problem.target)
-            for g in self.guesses
+        return [
+            _carried_over(guess.node, problem)
+            if isinstance(guess, Equation)
+            else read_formula(guess, problem.inputs, problem.target)
+            for guess in self.guesses
         ]
-        for name in sorted({name for form in forms for name in form.columns} - set(problem.inputs)):
-            raise EqsmithError(not_among("input", name, problem.inputs))
-        return forms
+
+
+def _carried_over(node: Node, problem: Problem) -> Node:
+    """An equation of another table, in this one's columns and today's functions."""
+
+    def carried(part: Node) -> Node:
+        if part.op == "column":
+            return problem.column(find_column(part.name, problem.inputs, "input"))
+        return t.call(part.op, *part.args) if part.op in FUNCTIONS else part
+
+    return t.transform(node, carried)
 
 
 def _function_name(function: str | Callable[..., Any]) -> str:
@@ -98,14 +108,33 @@ def read_formula(text: str, inputs: Sequence[str], target: str, holes: bool = Fa
         raise EqsmithError(
             f"The expression uses the target {target!r}. Give only the right-hand side."
         )
-    lowered = {name.lower(): name for name in inputs}
-    for leaf in t.constants(node):
-        if column := lowered.get(leaf.name.lower()):
-            raise EqsmithError(
-                f"{leaf.name!r} differs from the column {column!r} only in case. "
-                "Correct it, or give the constant another name."
-            )
+    names = list(t.values_of(node))
+    alike = {name: found[0] for name in names if len(found := columns_called(name, inputs)) == 1}
+    if not node.columns and len(alike) == 1:  # an expression needs a column, so this is one
+        [(written, meant)] = alike.items()
+        column = t.column(meant, inputs.index(meant))
+        return t.transform(
+            node, lambda n: column if n.op == "constant" and n.name == written else n
+        )
+    for name, meant in alike.items():
+        raise EqsmithError(
+            f"{name!r} differs from the column {meant!r} only in case. "
+            "Correct it, or give the constant another name."
+        )
+    if not node.columns:
+        raise EqsmithError(f"{text} uses no column. {_likeliest_slip(names, inputs)}")
     return node
+
+
+def _likeliest_slip(names: Sequence[str], inputs: Sequence[str]) -> str:
+    def likeness(pair: tuple[str, str]) -> float:
+        return difflib.SequenceMatcher(
+            None, pair[0].lower(), split_name(pair[1])[0].lower()
+        ).ratio()
+
+    pair = max(itertools.product(names, inputs), key=likeness, default=None)
+    guess = f"Did you mean {pair[1]!r} for {pair[0]!r}? " if pair and likeness(pair) > 0.5 else ""
+    return f"{guess}The columns are: {', '.join(inputs[:60])}."
 
 
 def read_bounds(bounds: Mapping[str, Any], names: Sequence[str]) -> dict[str, tuple[float, float]]:

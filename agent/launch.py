@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -35,13 +36,14 @@ class Launched:
                 json.dumps(job | {"port": port, "key": self.key}).encode() + b"\n"
             )
             self._process.stdin.flush()
-            self._server = self._when_ready(clock)
+            with clock.paused():
+                self._server = self._when_ready()
         except BaseException:
             self._stop()
             raise
-        self.small = self._server.small if self._server else True
+        self.small, self.secrets = self._server.small, self._server.secrets
 
-    def _when_ready(self, clock: Clock) -> Any:
+    def _when_ready(self) -> Any:
         from eqsmith.agent.server import Server, is_healthy
 
         while not is_healthy(self.address):
@@ -49,10 +51,8 @@ class Launched:
                 self._log.seek(0)
                 last = self._log.read().decode(errors="replace").strip().splitlines()[-2:]
                 raise ModelError(f"{self.name} did not start: {' '.join(last)}")
-            if clock.expired():
-                return None
-            clock.sleep(0.05)
-        return Server(self.address, self.key, "", clock)
+            time.sleep(0.05)
+        return Server(self.address, self.key, "", Clock())
 
     def reply(self, request: Request, settings: Settings) -> Reply:
         return self._server.reply(request, settings)
@@ -63,8 +63,7 @@ class Launched:
 
     def close(self) -> None:
         self._stop()
-        if self._server:
-            self._server.close()
+        self._server.close()
 
 
 def embedded(name: str, clock: Clock) -> Launched:

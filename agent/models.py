@@ -91,6 +91,9 @@ class LangChainModel:
 
     def __init__(self, chat: Any) -> None:
         self.chat, self.name = chat, str(getattr(chat, "model_name", None) or type(chat).__name__)
+        # A model that is bound to options, or wrapped in retries, holds the keys itself.
+        fields = getattr(getattr(chat, "bound", chat), "__dict__", {}).values()
+        self.secrets = [f.get_secret_value() for f in fields if hasattr(f, "get_secret_value")]
 
     def reply(self, request: Request, settings: Settings) -> Reply:
         return read_message(self.chat.invoke(request.messages))
@@ -105,7 +108,7 @@ class Recording:
     def __init__(
         self, name: str, calls: Iterable[Call] = (), small: bool = False, embedded: bool = False
     ) -> None:
-        self.name, self.small, self.embedded = name, small, embedded
+        self.name, self.small, self.embedded, self.secrets = name, small, embedded, ()
         # A retry changes the top bits of a seed.
         self._calls = {call.seed % (1 << 28): call for call in calls}
 

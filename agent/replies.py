@@ -131,7 +131,10 @@ def _unglued(node: Node, inputs: Sequence[str]) -> Node:
         and node.name[1].isupper()
         and node.name[1] in inputs
     )
-    return t.multiply(t.constant(name=f"{node.name}_"), t.column(node.name[1])) if glued else node
+    if not glued:
+        return node
+    column = t.column(node.name[1], inputs.index(node.name[1]))
+    return t.multiply(t.constant(name=f"{node.name}_"), column)
 
 
 def _euler(node: Node) -> Node:

@@ -8,7 +8,7 @@ import openai
 from langchain_openai import ChatOpenAI
 from pydantic import SecretStr
 
-from eqsmith.agent.chat import ModelError, Reply, Request, most_tokens
+from eqsmith.agent.chat import ModelError, Reply, Request, fit_to_keep, most_tokens
 from eqsmith.agent.clock import Clock
 from eqsmith.agent.models import read_message
 from eqsmith.agent.settings import Settings
@@ -32,11 +32,18 @@ class _KeepsReasoning(ChatOpenAI):
         return result
 
 
+def _count(card: dict[str, Any], name: str) -> int | None:
+    """A number that a model's entry may state, or its `meta`."""
+    meta = card.get("meta")
+    value = card.get(name) or (isinstance(meta, dict) and meta.get(name))
+    return int(value) if value and isinstance(value, int | float) else None
+
+
 class Server:
     embedded = False
 
     def __init__(self, address: str, key: str, name: str, clock: Clock) -> None:
-        self.address, self._key = address, key
+        self.address, self._key, self.secrets = address, key, (key,)
         # A proxy from the environment must not carry requests for this machine elsewhere.
         local = urlsplit(address).hostname in ("localhost", "127.0.0.1", "::1")
         hooks = {"request": [] if address == OPENAI else [self._own_headers_only]}
@@ -54,11 +61,10 @@ class Server:
             disable_streaming=True,
         )
         card = self._find(name, min(10.0, max(clock.remaining, 1.0)))
-        self.name = self._chat.model_name = card["id"]
-        meta = card.get("meta") or {}
+        self._chat.model_name, self.name = card["id"], fit_to_keep(card["id"], self.secrets)
         self.owner = card.get("owned_by")
-        self.small = meta.get("n_params", SMALL_MODEL) < SMALL_MODEL
-        self.context = card.get("max_model_len") or meta.get("n_ctx")
+        self.small = (_count(card, "n_params") or SMALL_MODEL) < SMALL_MODEL
+        self.context = _count(card, "max_model_len") or _count(card, "n_ctx")
         self._refused = {"max_tokens"} if address == OPENAI else set()
 
     def _own_headers_only(self, request: Any) -> None:
@@ -72,7 +78,7 @@ class Server:
     def _find(self, name: str, timeout: float) -> dict[str, Any]:
         try:
             cards = [
-                card.model_dump()
+                card.model_dump(warnings=False)
                 for card in self._chat.root_client.models.list(timeout=timeout).data
             ]
         except openai.APIConnectionError as error:
@@ -82,6 +88,7 @@ class Server:
             raise ModelError(f"{self.address} refused the key. Check {variable}.") from None
         except (openai.APIError, AttributeError, TypeError, ValueError):
             return {"id": name or "default"}  # it lists no models; the first request will tell
+        cards = [card for card in cards if isinstance(card.get("id"), str)]
         found = [
             card for card in cards if name in ("", card["id"], card["id"].removesuffix(":latest"))
         ]
@@ -91,7 +98,7 @@ class Server:
             or (len(cards) == 1 and cards[0].get("owned_by") == "llamacpp")
         ):
             return (found or cards or [{"id": name or "default"}])[0]
-        names = [card["id"] for card in cards[:40]]
+        names = [fit_to_keep(card["id"], self.secrets) for card in cards[:40]]
         if name:
             raise ModelError(not_among(f"model at {self.address} called", name, names))
         raise ModelError(
@@ -116,8 +123,6 @@ class Server:
                 request.messages, extra_body=body, timeout=settings.request_timeout
             )
         except openai.APIStatusError as error:
-            if self._key and self._key in str(error):  # some servers echo a wrong key
-                error.args = (str(error).replace(self._key, "[key]"),)
             refused = [key for key in _OPTIONAL if key in body and key in str(error)]
             unsupported = any(
                 word in str(error).lower()

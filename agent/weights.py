@@ -24,6 +24,15 @@ def cache_folder() -> Path:
 
 def gguf_file(name: str) -> Path:
     """`name` is a GGUF file, a folder, a hub id, or a hub id followed by /<file>.gguf."""
+    try:
+        return _found_or_made(name)
+    except OSError as error:
+        raise ModelError(
+            f"Cannot keep {name} on disk: {error}. Set EQSMITH_CACHE to a folder with room."
+        ) from None
+
+
+def _found_or_made(name: str) -> Path:
     path = Path(name).expanduser()
     if path.is_file():
         return path
@@ -42,8 +51,12 @@ def gguf_file(name: str) -> Path:
                 cached.symlink_to(source)
             else:
                 print(f"Converting {name} for llama.cpp, once.", file=sys.stderr)
-                convert(source, cached.with_suffix(".part"))
-                cached.with_suffix(".part").replace(cached)
+                draft = cached.with_suffix(".part")
+                try:
+                    convert(source, draft)
+                    draft.replace(cached)
+                finally:
+                    draft.unlink(missing_ok=True)
     return cached
 
 

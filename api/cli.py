@@ -2,11 +2,16 @@
 
 import argparse
 import importlib
+import io
 import json
 import math
+import os
+import signal
 import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
+from types import FrameType
 from typing import Any, NoReturn
 
 import eqsmith
@@ -85,7 +90,9 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--out", metavar="FILE", help="default: report.html in the folder")
 
     bench = commands.add_parser("bench", help="compare methods and models on a folder of problems")
-    bench.add_argument("source", help="a suite, an LLM-SRBench folder, or hub:<dataset id>")
+    bench.add_argument(
+        "source", help="a suite, an LLM-SRBench folder, or hub:<dataset id> (it is gated)"
+    )
     bench.add_argument("--out", required=True, metavar="DIR")
     bench.add_argument("--methods", nargs="+", default=["default"], metavar="NAME")
     bench.add_argument("--models", nargs="+", default=["default"], metavar="SPEC")
@@ -202,16 +209,33 @@ def _study(args: argparse.Namespace) -> None:
     )
 
 
+def _on_interrupt(number: int, frame: FrameType | None) -> None:
+    """In an import there is nothing to save, and libraries would turn it into other errors."""
+    if any("importlib" in outer.f_code.co_filename for outer, _ in traceback.walk_stack(frame)):
+        os._exit(130)
+    raise KeyboardInterrupt
+
+
+def _carry_out(args: argparse.Namespace) -> None:
+    if args.command == "report":
+        print(eqsmith.load(args.folder).report(args.out or Path(args.folder) / "report.html"))
+    elif args.command in ("discover", "resume"):
+        _search(args)
+    else:
+        _study(args)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _on_interrupt)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal has Greek letters
+        sys.stdout.reconfigure(errors="namereplace")
     try:
-        args = _parser().parse_args(arguments)
-        if args.command == "report":
-            print(eqsmith.load(args.folder).report(args.out or Path(args.folder) / "report.html"))
-        elif args.command in ("discover", "resume"):
-            _search(args)
-        else:
-            _study(args)
-    except EqsmithError as error:
+        _carry_out(_parser().parse_args(arguments))
+        sys.stdout.flush()
+    except (EqsmithError, OSError) as error:
+        if isinstance(error, OSError):  # or Python would try the output again as it exits
+            sys.stdout = io.StringIO()
         sys.exit(f"eqsmith: {' '.join(_printable(str(error)).splitlines())}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -6,7 +6,10 @@ import contextlib
 import functools
 import gc
 import inspect
+import math
 import os
+import signal
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec
@@ -28,15 +31,26 @@ FIT_EFFORT = 24  # batches of starts, unless the fit is exact sooner
 
 
 @contextlib.contextmanager
-def _without_collection() -> Iterator[None]:
-    """Importing makes no garbage, and looking for some takes a third of its time."""
-    enabled = gc.isenabled()
+def _importing() -> Iterator[None]:
+    """An interrupt waits until the end: a library that is half imported stays broken.
+
+    Importing makes no garbage, and looking for some would take a third of its time.
+    """
+    collecting, interrupts = gc.isenabled(), []
+    in_main = threading.current_thread() is threading.main_thread()
+    holds = in_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if holds:
+        signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
     gc.disable()
     try:
         yield
     finally:
-        if enabled:
+        if collecting:
             gc.enable()
+        if holds:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+    if interrupts:
+        raise KeyboardInterrupt
 
 
 def prepare(
@@ -79,9 +93,9 @@ def prepare(
     callbacks: LangChain callback handlers.
     """
     started = time.monotonic()
-    with _without_collection():
+    with _importing():
+        from eqsmith.reading.problems import read_problem
         from eqsmith.session import Options, Session
-        from eqsmith.tables import read_problem
 
     options = Options(
         model, method, list(tools), knowledge, settings, time_limit, max_samples, seed
@@ -118,36 +132,36 @@ def fit(
 
     Any name that is not a column is a constant. A `start` is optional, and may be partial.
     """
-    import math
+    with _importing():
+        import numpy as np
 
-    import numpy as np
+        from eqsmith.agent.knowledge import read_bounds, read_formula
+        from eqsmith.equations import fitting
+        from eqsmith.equations import tree as t
+        from eqsmith.equations.equation import Equation
+        from eqsmith.equations.evidence.scales import from_origin
+        from eqsmith.equations.printing import infix
+        from eqsmith.reading.problems import Roles
 
-    from eqsmith.agent.knowledge import read_bounds, read_formula
-    from eqsmith.equations import fitting
-    from eqsmith.equations import tree as t
-    from eqsmith.equations.equation import Equation
-    from eqsmith.equations.evidence.scales import from_origin
-    from eqsmith.equations.printing import infix
-    from eqsmith.tables import Table
-
-    table = Table(data, target, sigma)
-    node = read_formula(expression, table.others, table.target)
-    used = [name for name in table.others if name in node.columns]
-    problem = table.problem(used, units=units, as_given=True)
+    roles = Roles.of(data, target, sigma)
+    node = read_formula(expression, roles.others, roles.target)
+    used = [name for name in roles.others if name in node.columns]
+    problem = roles.problem(used, units=units, as_given=True)
+    node = t.for_table(node, problem.names)
     names = list(dict.fromkeys(leaf.name for leaf in t.constants(node)))
     for name, value in (start or {}).items():
         if name not in names:
             raise EqsmithError(not_among("constant", name, names))
         if not hasattr(value, "real") or not math.isfinite(value):
             raise EqsmithError(f"The start of {name} must be a finite number.")
-    if len(names) > len(problem):
-        raise EqsmithError(f"{len(problem)} rows cannot settle {len(names)} constants.")
-    leaves = (t.constant((start or {}).get(c.name, math.nan), c.name) for c in t.constants(node))
     rows = problem.rows(read_bounds(bounds or {}, names))
+    if (count := len(names) - sum(a == b for a, b in rows.bounds.values())) > len(problem):
+        raise EqsmithError(f"{len(problem)} rows cannot settle {count} constants.")
+    leaves = (t.constant((start or {}).get(c.name, math.nan), c.name) for c in t.constants(node))
     found = fitting.fit(t.with_constants(node, leaves), rows, np.random.default_rng(0), FIT_EFFORT)
     if found.loss == math.inf:
         raise EqsmithError(f"{expression} is undefined on some row, whatever constants were tried.")
-    counted = [from_origin(name, x) for name, x in zip(problem.inputs, problem.X, strict=True)]
+    counted = [from_origin(problem.column(name), problem.columns[name]) for name in used]
     if (shifted := [infix(x) for x in counted if x.args]) and fitting.overflows(found.node, rows):
         raise EqsmithError(
             f"Fitting {expression} needs numbers beyond 1e±300. Count the input from near its "
@@ -158,9 +172,10 @@ def fit(
 
 def catalogue(path: Folder | None = None) -> pd.DataFrame:
     """The named laws, with those in your own file if you give its path."""
-    import pandas as pd
+    with _importing():
+        import pandas as pd
 
-    from eqsmith.tools.catalogue.reading import read_laws
+        from eqsmith.tools.catalogue.reading import read_laws
 
     shown = ("name", "field", "form", "inputs", "target", "constants", "bounds", "variants")
     return pd.DataFrame([{key: getattr(law, key) for key in shown} for law in read_laws(path)])
@@ -168,7 +183,8 @@ def catalogue(path: Folder | None = None) -> pd.DataFrame:
 
 def load(path: Folder) -> Run:
     """Open a run that `run.save` or `out=` wrote. It needs neither the model nor the tools."""
-    from eqsmith.storage import load_run
+    with _importing():
+        from eqsmith.saving.storage import load_run
 
     return load_run(path)
 
@@ -177,21 +193,22 @@ def resume(path: Folder, *, progress: bool | str | None = None, **changes: Any) 
     """Continue the run in a folder. Give again what a file cannot hold (`tools`, `knowledge` with
     functions, a LangChain `model`), and a larger `time_limit` or `max_samples` to go further."""
     started = time.monotonic()
-    from eqsmith.session import Options, Session
-    from eqsmith.storage import read_setup
+    with _importing():
+        from eqsmith.saving.storage import read_setup
+        from eqsmith.session import Options, Session
 
     problem, header = read_setup(path)
-    with Session(
-        problem, Options.from_json(header["options"], changes), path, progress, None, started
-    ) as session:
+    options = Options.from_json(header.get("continued", header["options"]), changes)
+    with Session(problem, options, path, progress, None, started) as session:
         return session.run()
 
 
 def replay(saved: Run | Folder, **changes: Any) -> Run:
     """Run a saved search again from its recorded replies, without a server."""
-    from eqsmith.agent.models import Recording
-    from eqsmith.run import Run
-    from eqsmith.session import Options, Session
+    with _importing():
+        from eqsmith.agent.models import Recording
+        from eqsmith.run import Run
+        from eqsmith.session import Options, Session
 
     run = saved if isinstance(saved, Run) else load(saved)
     name, last = run.options["model_name"], run.trace[-1].inputs
@@ -209,6 +226,7 @@ def discover_many(
 
     `shared` arguments go to every job. A local or vLLM model is started once, for all of them.
     """
-    from eqsmith.batches import run_batch
+    with _importing():
+        from eqsmith.batches import run_batch
 
     return list(run_batch(discover, [{**shared, **job} for job in jobs], n_jobs))

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
@@ -15,7 +15,7 @@ from eqsmith.discovery import discover
 from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.evidence.dataset import WORKING_ROWS
 from eqsmith.equations.kernel import Array
-from eqsmith.tables import LEAST_ROWS, read_problem
+from eqsmith.reading.problems import LEAST_ROWS, read_problem
 
 
 class SymbolicRegressor(RegressorMixin, BaseEstimator):
@@ -46,6 +46,16 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         self.settings = settings
         self.random_state = random_state
 
+    def __sklearn_clone__(self) -> "SymbolicRegressor":
+        """Clones share what they never change. A model holds connections, and cannot be copied."""
+        shared = ("model", "tools", "knowledge")
+        return type(self)(
+            **{
+                name: value if name in shared else clone(value, safe=False)
+                for name, value in self.get_params(deep=False).items()
+            }
+        )
+
     def _columns(self, X: Array) -> dict[str, Array]:
         names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(X.shape[1])])
         return dict(zip(names, X.T, strict=True))
@@ -70,7 +80,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         state = self.random_state
         seed = state if isinstance(state, int) else check_random_state(state).randint(2**31)
         self.run_ = discover(
-            dataclasses.replace(problem, sigma_is_absolute=False, labels=labels),
+            dataclasses.replace(problem, sigma_is_absolute=False, labels=labels, table_rows=len(X)),
             problem.target,
             model=self.model,
             method=self.method,

@@ -12,8 +12,9 @@ from eqsmith.agent.archive import Candidate
 from eqsmith.agent.chat import Usage
 from eqsmith.agent.settings import check_count
 from eqsmith.equations import tree as t
+from eqsmith.equations.columns import find_column
 from eqsmith.equations.equation import Equation
-from eqsmith.equations.errors import EqsmithError, not_among
+from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.printing import infix
 from eqsmith.equations.problem import Problem
@@ -129,7 +130,9 @@ class Run:
         if id in self.outcome.equations:
             return self.outcome.equations[id]
         candidate = self.candidates[id]
-        rows = candidate.noise.surrogate(self.problem.rows())
+        rows = candidate.noise.surrogate(
+            self.problem.rows(candidate.claim.bounds if candidate.claim else None)
+        )
         return Equation.of(candidate.node, self.problem, rows).under(candidate.claim)
 
     def predict(self, data: Any) -> Array:
@@ -154,9 +157,9 @@ class Run:
         `ranges` may widen the data's. Without rivals, its neighbours on the front stand in.
         """
         check_count("n", n)
-        for name, limits in (ranges or {}).items():
-            if name not in self.problem.inputs:
-                raise EqsmithError(not_among("input", name, self.problem.inputs))
+        inputs = self.problem.inputs
+        ranges = {find_column(name, inputs, "input"): pair for name, pair in (ranges or {}).items()}
+        for name, limits in ranges.items():
             if np.shape(limits) != (2,) or not -np.inf < limits[0] <= limits[1] < np.inf:
                 raise EqsmithError(
                     f"The range of {name} must be two finite numbers, the lower first."
@@ -170,7 +173,7 @@ class Run:
         }
         nodes = [equation.node for equation in equations.values()]
         points = rivals.most_telling(
-            nodes, self.problem, self.outcome.noise, min(n, rivals.POINTS), ranges or {}
+            nodes, self.problem, self.outcome.noise, min(n, rivals.POINTS), ranges
         )
         table = pd.DataFrame(dict(zip(self.problem.inputs, points, strict=True)))
         predictions = {
@@ -182,29 +185,12 @@ class Run:
         self, data: Any, *, sigma: Any = None, progress: bool | str | None = None, **changes: Any
     ) -> "Run":
         """Search again on these rows and the new ones, starting from this run's equations."""
-        import dataclasses
-
+        from eqsmith.reading.problems import extended
         from eqsmith.session import Options, Session
-        from eqsmith.tables import Table
 
-        old = self.problem
-        options = Options.from_json(self.options, changes)
-        new = Table(data, old.target, sigma).problem(old.inputs, as_given=True)
-        if (old.sigma is None) != (new.sigma is None):
-            raise EqsmithError("Give sigma for the new rows if, and only if, the first run had it.")
-        for name, unit in new.units.items():
-            if unit != old.units.get(name, unit):
-                raise EqsmithError(
-                    f"{name!r} was in {old.units[name]}, but the new rows are in {unit}."
-                )
-        errors = None if old.sigma is None or new.sigma is None else np.append(old.sigma, new.sigma)
-        both = dataclasses.replace(
-            old,
-            X=np.hstack([old.X, new.X]),
-            y=np.append(old.y, new.y),
-            sigma=errors,
-            notes=new.notes,
-            labels=None,
+        options, both = (
+            Options.from_json(self.options, changes),
+            extended(self.problem, data, sigma),
         )
         options.earlier = [t.to_json(e.node) for e in (self.best, *self.rivals, self.simpler) if e]
         with Session(both, options, progress=progress) as session:
@@ -212,19 +198,19 @@ class Run:
 
     def plot(self, kind: str = "fit", id: int | None = None) -> Any:
         """A Matplotlib figure: "fit", "parity", "residuals", "front" or "convergence"."""
-        from eqsmith import plots
+        from eqsmith.showing import plots
 
         return plots.draw(self, kind, self.best if id is None else self.equation(id))
 
     def report(self, path: Any) -> Path:
         """Write one self-contained HTML page."""
-        from eqsmith import report
+        from eqsmith.showing import report
 
         return report.write(self, Path(path).expanduser())
 
     def save(self, path: Any) -> None:
         """Write everything to a new folder, for `eqsmith.load`."""
-        from eqsmith.storage import save_run
+        from eqsmith.saving.storage import save_run
 
         save_run(self, Path(path).expanduser())
 
@@ -239,11 +225,11 @@ class Run:
         return f"{self.outcome.seconds:.1f} s, {asked}. Stopped: {self.stopped}."
 
     def __repr__(self) -> str:
-        from eqsmith import summary
+        from eqsmith.showing import summary
 
         return summary.text(self)
 
     def _repr_html_(self) -> str:
-        from eqsmith import report
+        from eqsmith.showing import report
 
         return report.summary(self)

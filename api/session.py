@@ -19,15 +19,17 @@ from eqsmith.equations.errors import EqsmithError, not_among
 from eqsmith.equations.fitting import warm_up
 from eqsmith.equations.problem import Problem
 from eqsmith.graphs.methods import method_for
-from eqsmith.graphs.search import Search, State
+from eqsmith.graphs.search import Search
 from eqsmith.graphs.wiring import NodeFunction, build_graph, drawn, traced
-from eqsmith.journal import Journal
-from eqsmith.progress import display_for
 from eqsmith.run import Run
-from eqsmith.tools.catalogue.reading import read_laws
+from eqsmith.saving.fingerprints import fingerprint
+from eqsmith.saving.journal import Journal
+from eqsmith.showing.progress import display_for
+from eqsmith.tools.catalogue.reading import Law, read_laws
 from eqsmith.tools.definition import as_tool
 
 STEPS_A_ROUND = 64  # at most, with room for users' nodes
+FINAL_SECONDS, FINAL_SECONDS_A_ROW = 0.25, 1e-6  # what the last fit and the verdict take
 _OBJECT = "<Python object>"
 
 
@@ -74,6 +76,21 @@ class Options:
 
         return plain(vars(self))
 
+    def marks(self, own_laws: Sequence[Law]) -> dict[str, Any]:
+        """What tells this run's unsaved parts from others of the same kind."""
+        knowledge = self.knowledge
+        functions = [*filter(callable, [*(knowledge.functions or ()), *knowledge.extra_functions])]
+        unsaved = {
+            "predicate": knowledge.predicate,
+            "functions": functions,
+            "guesses": [t.to_json(g.node) for g in knowledge.guesses if not isinstance(g, str)],
+            "catalogue": repr(own_laws) if own_laws else None,
+        }
+        return {
+            "fingerprints": {name: fingerprint(v) if v else None for name, v in unsaved.items()},
+            "tool_names": [tool.name for tool in self.tools],
+        }
+
     @classmethod
     def from_json(cls, saved: Mapping[str, Any], changes: Mapping[str, Any]) -> "Options":
         values = {field.name: saved[field.name] for field in dataclasses.fields(cls)}
@@ -114,8 +131,9 @@ class Session:
         catalogue = method.schedule and options.settings.catalogue
         laws = read_laws(None if catalogue is True else catalogue) if catalogue else ()
         self._options, self._progress = options.to_json(), progress
+        self._options |= options.marks(laws if catalogue is not True else ())
         clock = Clock(options.time_limit, started)
-        clock.reserve = 0.25 + 3e-6 * len(problem) if options.time_limit else 0.0
+        clock.keep_back(FINAL_SECONDS + FINAL_SECONDS_A_ROW * len(problem))
         with contextlib.ExitStack() as stack:
             self._journal = (
                 stack.enter_context(Journal(out, problem, self._options))
@@ -135,7 +153,7 @@ class Session:
             self.search = Search(
                 problem, method, model, options.settings, options.knowledge, constraints,
                 options.tools, clock, options.max_samples, options.seed, laws,
-                [*map(t.from_json, options.earlier)],
+                [t.from_json(form, problem.names) for form in options.earlier],
             )  # fmt: skip
             stack.callback(self.search.close)
             self.graph = build_graph(
@@ -186,18 +204,16 @@ class Session:
         """Compile the graph and stream it, from the folder's last checkpoint if there is one."""
         if self._finished:
             return
-        start: State | None = {}
-        compiled, config, more = (
-            self.graph.compile(self._journal.saver if self._journal else None),
-            self.config,
-            {},
-        )
-        if self._journal:
-            start, config = self._journal.begin(compiled, config, self.search, self._options)
-            more = {"durability": "sync"}
+        journal = self._journal
+        compiled = self.graph.compile(journal.saver if journal else None)
         # BLAS threads gain nothing on matrices this small, and would change the rounding.
         with threadpool_limits(1, "blas"):
-            yield from compiled.stream(start, config, stream_mode=stream_mode, **more)  # type: ignore[call-overload]
+            if journal:
+                yield from journal.stream(
+                    compiled, self.config, self.search, self._options, stream_mode
+                )
+            else:
+                yield from compiled.stream({}, self.config, stream_mode=stream_mode)
 
     def run(self) -> Run:
         """Run to the end. An interrupt ends the search early and returns the best so far."""

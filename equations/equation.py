@@ -11,14 +11,15 @@ import numpy as np
 
 from eqsmith.equations import printing, typesetting
 from eqsmith.equations import tree as t
+from eqsmith.equations.columns import counterpart
 from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.evidence.prior import Claim
-from eqsmith.equations.functions import FUNCTIONS
+from eqsmith.equations.functions import BUILT_IN, definition
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.problem import Problem
 from eqsmith.equations.program import Program, Rows, evaluate
 from eqsmith.equations.tree import Node
-from eqsmith.equations.uncertainty import standard_errors
+from eqsmith.equations.uncertainty import Curvature, on_bounds
 
 FINEST_PRINTED = 1e-10  # of the target's spread
 
@@ -37,6 +38,10 @@ class Equation:
     freedom: int = 0  # rows less constants
     name: str | None = None  # of the law, if it is one that the catalogue holds
     meanings: dict[str, str] = field(default_factory=dict)  # of that law's constants
+    bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
+    # The constants that the data press against a bound: how far beyond it they would go, and the
+    # standard error that they would have there.
+    pressed: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, node: Node, problem: Problem, fitted_on: Rows | None = None) -> "Equation":
@@ -45,8 +50,15 @@ class Equation:
         if fitted_on is None:
             return cls(node, problem.target, problem.inputs, column_units=problem.units)
         program = Program(node, problem.inputs)
-        errors = standard_errors(program, fitted_on)
         names = [leaf.name for leaf in program.leaves]
+        bounds = {name: pair for name, pair in fitted_on.bounds.items() if name in names}
+        curvature, held = Curvature.of(program, fitted_on), on_bounds(program, bounds)
+        errors = curvature.errors(held)
+        pressed = {
+            name: curvature.release(slot, held)
+            for slot, name in enumerate(names)
+            if held[slot] and bounds[name][0] < bounds[name][1]
+        }
         with np.errstate(all="ignore"):
             # Correlated constants need more digits than their own errors suggest.
             sample = fitted_on.take(slice(None, None, 1 + len(fitted_on) // 2000))
@@ -61,10 +73,12 @@ class Equation:
             problem.target,
             problem.inputs,
             nmse(evaluate(node, problem.inputs, problem.X), problem.y),
-            dict(zip(names, errors.tolist(), strict=True)),
+            dict(zip(names, errors.tolist(), strict=True)) | dict.fromkeys(pressed, math.nan),
             problem.units,
             dict(zip(names, digits.tolist(), strict=True)),
-            len(fitted_on) - len(names),
+            len(fitted_on) - int((~held).sum()),
+            bounds=bounds,
+            pressed=pressed,
         )
 
     def under(self, claim: Claim | None) -> "Equation":
@@ -96,13 +110,20 @@ class Equation:
         return Balance(self.node, self.target, self.column_units, base=False).constant_units()
 
     def intervals(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
-        """Student's confidence interval for each constant, given this form."""
+        """Student's confidence interval for each constant, given this form and its bounds."""
         from scipy.special import stdtrit
 
         if not 0 < level < 1:
             raise EqsmithError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-        reach, values = float(stdtrit(self.freedom, 0.5 + level / 2)), self.constants
-        return {n: (values[n] - reach * e, values[n] + reach * e) for n, e in self.errors.items()}
+        quantile, values = float(stdtrit(self.freedom, 0.5 + level / 2)), self.constants
+        intervals = {}
+        for name, error in self.errors.items():
+            # From a bound, as far as it takes for the sum of squares to rise as much as usual.
+            beyond, error = self.pressed.get(name, (0.0, error))
+            reach = math.hypot(beyond, quantile * error) - beyond if error else 0.0
+            low, high = self.bounds.get(name, (-math.inf, math.inf))
+            intervals[name] = (max(values[name] - reach, low), min(values[name] + reach, high))
+        return intervals
 
     def _rounded(self, leaf: Node) -> str:
         return printing.digits(abs(leaf.value), self.digits.get(leaf.name, 6))
@@ -129,10 +150,13 @@ class Equation:
                 raise EqsmithError(f"Give an array with one column for each of {self.inputs}.")
             data = dict(zip(self.inputs, table.T, strict=True))
         given = {str(name).strip(): data[name] for name in data.keys()}  # noqa: SIM118
-        if missing := [name for name in used if name not in given]:
-            raise EqsmithError(f"The data lack the column {missing[0]!r}.")
+        for level in getattr(getattr(data, "index", None), "names", ()):
+            if isinstance(level, str):
+                given.setdefault(level, data.index.get_level_values(level))
+        own = [*self.inputs, self.target]
+        found = {n: counterpart(n, own, list(given), self.column_units.get(n, "")) for n in used}
         try:
-            columns = np.broadcast_arrays(*[self._magnitudes(name, given[name]) for name in used])
+            columns = np.broadcast_arrays(*[self._magnitudes(n, given[found[n]]) for n in used])
         except (TypeError, ValueError) as error:
             raise EqsmithError(f"Cannot predict from these columns: {error}") from None
         shape = columns[0].shape if used else np.shape(next(iter(given.values()), 0))
@@ -142,6 +166,8 @@ class Equation:
     def _magnitudes(self, name: str, values: Any) -> Array:
         if hasattr(values, "m_as"):
             values = values.m_as(self.column_units.get(name, values.units))
+        if np.asarray(values).dtype.kind in "cmM":  # which NumPy would turn into some number
+            raise TypeError(f"{name!r} must hold real numbers.")
         return np.asarray(values, dtype=float)
 
     def sympy(self) -> Any:
@@ -158,17 +184,19 @@ class Equation:
 
     def numpy(self) -> Callable[..., Array]:
         """The function that `python` spells out."""
-        scope: dict[str, Any] = {name: f.user for name, f in FUNCTIONS.items() if f.user}
+        own = t.functions_in(self.node) - set(BUILT_IN)
+        calls = [part for _, part in t.walk(self.node) if part.op in own]
+        scope: dict[str, Any] = {call.op: definition(call.op, call.name).user for call in calls}
         exec(self.python(), scope)  # printed from a checked tree; it holds no outside text
         return scope["equation"]
 
     def mathml(self) -> str:
-        target = typesetting.mathml(t.column(self.target), self._rounded)
+        target = typesetting.mathml(t.column(self.target, 0), self._rounded)
         right = typesetting.mathml(self.node, self._rounded)
         return f'<math displaystyle="true">{target}<mo>=</mo>{right}</math>'
 
     def _repr_latex_(self) -> str:
-        return f"${typesetting.latex(t.column(self.target), self._rounded)} = {self.latex()}$"
+        return f"${typesetting.latex(t.column(self.target, 0), self._rounded)} = {self.latex()}$"
 
     def _repr_html_(self) -> str:
         return (
@@ -176,12 +204,14 @@ class Equation:
         )
 
     def to_json(self) -> dict[str, Any]:
-        kept = ("nmse", "errors", "digits", "freedom", "name", "meanings")
+        kept = ("nmse", "errors", "digits", "freedom", "name", "meanings", "bounds", "pressed")
         return {"node": t.to_json(self.node), **{name: getattr(self, name) for name in kept}}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any], problem: Problem) -> "Equation":
-        fields = {**saved, "node": t.from_json(saved["node"])}
+        fields = {**saved, "node": t.from_json(saved["node"], problem.names)}
+        for name in ("bounds", "pressed"):
+            fields[name] = {key: tuple(pair) for key, pair in saved.get(name, {}).items()}
         return cls(
             target=problem.target, inputs=problem.inputs, column_units=problem.units, **fields
         )

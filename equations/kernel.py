@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
+
+from eqsmith.equations.compiling import compiled, reordered
 
 Array = NDArray[Any]
 
@@ -23,9 +25,6 @@ ASIN, ACOS, ATAN, ASINH, ACOSH, ATANH, ERF, ABS, CALLBACK = range(22, 31)
 STATIC, NONLINEAR, LINEAR = range(3)
 BLOCK = 512  # rows at a time: memory stays flat and the registers stay in cache
 RANK_TOLERANCE = 1e-12
-
-compiled = njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-reordered = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
 @intrinsic

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Sequence
 
 from eqsmith.equations import tree as t
+from eqsmith.equations.columns import bare_names
 from eqsmith.equations.errors import ExpressionError, not_among
 from eqsmith.equations.functions import FUNCTIONS
 from eqsmith.equations.tree import Node
@@ -41,6 +42,8 @@ _MARK = "_column_"
 def parse(text: str, columns: Sequence[str], *, holes: bool = False) -> Node:
     """Read an infix expression. A name that is not a column or π is a constant to fit.
 
+    A column may be written without its unit.
+
     With `holes`, a call of an unknown function on columns marks a part to search for.
     """
     if len(text) > MAX_CHARACTERS:
@@ -60,22 +63,38 @@ def parse(text: str, columns: Sequence[str], *, holes: bool = False) -> Node:
 
 def _mark_columns(text: str, columns: Sequence[str]) -> str:
     """Swap column names for identifiers, so that any name at all can be one."""
+    meanings = bare_names(columns) | {name: [name] for name in columns}
+    present = [spelling for spelling in meanings if spelling in text]
     patterns = []
-    for name in sorted(columns, key=len, reverse=True):
-        patterns.append(f"`{re.escape(name)}`")
-        if not re.fullmatch(r"[\W\d]*", name):  # a column called 2 or - needs its backticks
-            called = r"(?!\s*\()" if name.lower() in FUNCTIONS else ""
-            patterns.append(rf"(?<![\w.]){re.escape(name)}(?![^\W²³]){called}")
-    index = {spelling: i for i, name in enumerate(columns) for spelling in (f"`{name}`", name)}
-    return re.sub("|".join(patterns), lambda m: f"{_MARK}{index[m[0]]}", text) if columns else text
+    for spelling in sorted(present, key=len, reverse=True):
+        patterns.append(f"`{re.escape(spelling)}`")
+        if not re.fullmatch(r"[\W\d]*", spelling):  # a column called 2 or - needs its backticks
+            called = r"(?!\s*\()" if _function_called(spelling) else ""
+            patterns.append(rf"(?<![\w.]){re.escape(spelling)}(?![^\W²³]){called}")
+
+    def mark(found: re.Match[str]) -> str:
+        name, *others = meanings.get(found[0]) or meanings[found[0][1:-1]]
+        if others:
+            raise ExpressionError(f"{found[0]} may mean `{name}` or `{others[0]}`. Write it so.")
+        return f"{_MARK}{columns.index(name)}"
+
+    return re.sub("|".join(patterns), mark, text) if patterns else text
+
+
+def _function_called(written: str) -> str | None:
+    name = written if written in FUNCTIONS else re.sub("^arc", "a", written.lower())
+    name = _ALIASES.get(name, name)
+    return name if name in (*FUNCTIONS, *_RECIPROCALS, "pow", "power", "log2") else None
 
 
 class _Reader:
     def __init__(self, text: str, columns: Sequence[str], holes: bool) -> None:
         self.text, self.holes = text, holes
         # Python folds look-alike letters, such as the two mus, to one.
-        self.columns = {unicodedata.normalize("NFKC", name): name for name in columns}
-        self.columns |= {f"{_MARK}{i}": name for i, name in enumerate(columns)}
+        nodes = {name: t.column(name, place) for place, name in enumerate(columns)}
+        bare = {b: nodes[full[0]] for b, full in bare_names(columns).items() if len(full) == 1}
+        self.columns = {unicodedata.normalize("NFKC", n): x for n, x in (bare | nodes).items()}
+        self.columns |= {f"{_MARK}{place}": x for place, x in enumerate(nodes.values())}
 
     def read(self, part: ast.expr, depth: int) -> Node:
         if depth > MAX_DEPTH:
@@ -85,7 +104,7 @@ class _Reader:
                 if value < 1e308:
                     return t.number(value)
             case ast.Name(id=name) if name in self.columns:
-                return t.column(self.columns[name])
+                return self.columns[name]
             case ast.Name(id="pi" | "π"):
                 return t.number(math.pi)
             case ast.Name(id=name):
@@ -96,6 +115,12 @@ class _Reader:
             case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
                 inner = self.read(operand, depth + 1)
                 return t.multiply(t.MINUS_ONE, inner) if isinstance(sign, ast.USub) else inner
+            case ast.BinOp(left=ast.Name(id="e"), op=ast.Pow()) if "e" not in self.columns:
+                # Only with a column in the exponent: the e of e**n may well be a half-way dose.
+                exponent = self.read(part.right, depth + 1)
+                if exponent.columns:
+                    return t.call("exp", exponent)
+                return t.power(t.constant(name="e"), exponent)
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
                 chained = not isinstance(op, ast.Pow)
                 return _OPERATORS[type(op)](
@@ -108,17 +133,17 @@ class _Reader:
         )
 
     def call(self, written: str, args: list[Node]) -> Node:
-        if written in self.columns and written not in FUNCTIONS:
-            raise ExpressionError(f"{self.columns[written]!r} is a column: put * before the '('.")
-        name = written if written in FUNCTIONS else re.sub("^arc", "a", written.lower())
-        name = _ALIASES.get(name, name)
+        name = _function_called(written)
+        if written in self.columns and not name:
+            column = self.columns[written].name
+            raise ExpressionError(f"{column!r} is a column: put * before the '('.")
         if name in ("pow", "power") and len(args) == 2:
             return t.power(*args)
         if name == "log2":
             return t.divide(self.call("log", args), t.number(math.log(2)))
-        if name in _RECIPROCALS:
+        if name and name in _RECIPROCALS:
             return t.power(self.call(_RECIPROCALS[name], args), -1)
-        if name in FUNCTIONS:
+        if name and name in FUNCTIONS:
             if len(args) != FUNCTIONS[name].arity:
                 raise ExpressionError(f"{written} takes {FUNCTIONS[name].arity} argument(s).")
             return t.call(name, *args)

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from eqsmith.equations import tree as t
+from eqsmith.equations.columns import bare_names
 from eqsmith.equations.functions import FUNCTIONS
 from eqsmith.equations.numbers import notable
 from eqsmith.equations.program import evaluate
@@ -25,7 +26,8 @@ def quoted(name: str) -> str:
 
 def named(node: Node, taken: Collection[str] = ()) -> Node:
     """Call the constants without a given name c0, c1, ..., in the order in which they print."""
-    used = {leaf.name for leaf in t.constants(node)} | node.columns | set(taken)
+    columns = [*node.columns, *taken]
+    used = {leaf.name for leaf in t.constants(node)} | {*columns, *bare_names(columns)}
     fresh = (name for i in itertools.count() if (name := f"c{i}") not in used)
     leaves = [
         t.constant(leaf.value, leaf.name or f"_{i}_") for i, leaf in enumerate(t.constants(node))

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from eqsmith.equations import tree as t
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.program import Bounds, Rows
 
@@ -24,9 +25,19 @@ class Problem:
     notes: list[str] = field(default_factory=list)  # what was left out in reading, and why
     labels: Array | None = None  # each row's position in the user's table
     sigma_is_absolute: bool = False  # False for weights that are only relative to one another
+    fixed: dict[str, float] = field(default_factory=dict)  # the columns that never change
+    table_rows: int = 0  # of the user's table, with those that were left out
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of all columns that a tree may hold, in the order of their places."""
+        return (*self.inputs, self.target)
+
+    def column(self, name: str) -> t.Node:
+        return t.column(name, self.names.index(name))
 
     def rows(self, bounds: Bounds | None = None) -> Rows:
         weights = np.ones(len(self)) if self.sigma is None else 1 / self.sigma

@@ -10,8 +10,7 @@ import numpy as np
 
 from eqsmith.equations import kernel as k
 from eqsmith.equations import tree as t
-from eqsmith.equations.errors import EqsmithError
-from eqsmith.equations.functions import FUNCTIONS
+from eqsmith.equations.functions import definition
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.tree import Node
 
@@ -49,6 +48,9 @@ class Rows:
     def bounded(self, bounds: Bounds) -> "Rows":
         """With these bounds in place of its own, if there are any."""
         return replace(self, bounds=bounds) if bounds else self
+
+    def column(self, name: str) -> Node:
+        return t.column(name, self.names.index(name))
 
     def values(self, node: Node) -> Array:
         return evaluate(node, self.names, self.X)
@@ -143,9 +145,7 @@ class Program:
             return self._apply(k.POWER, a, b)
         if node.op == t.HOLE:
             return self._apply(k.SAME, a, a)
-        if node.op not in FUNCTIONS:
-            raise EqsmithError(f"This equation calls {node.op}. Pass it to eqsmith.add_function.")
-        function = FUNCTIONS[node.op]
+        function = definition(node.op, node.name)
         if function.user:
             address = ctypes.cast(function.callback, ctypes.c_void_p).value or 0
             return self._push(k.CALLBACK, a, address, self._rows[a][3])

@@ -3,6 +3,10 @@
 Subtraction is a factor of -1, division a power of -1 and a square root a power of 1/2. A constant
 carries its value. One without a name is independent of all others and absorbs the numbers around
 it; constants that share a name are one constant.
+
+A key holds a column's place in the table and never its name, so what the columns are called
+changes neither the algebra nor the course of a search. Trees from two tables must not be mixed:
+`for_table` carries one over.
 """
 
 import math
@@ -12,6 +16,7 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
+from eqsmith.equations.functions import FUNCTIONS
 from eqsmith.equations.numbers import CONSTANT_COST, number_cost
 
 Path = tuple[int, ...]
@@ -26,7 +31,10 @@ NO_COLUMNS: frozenset[str] = frozenset()
 
 
 class Node:
-    """An immutable tree. Build one with the functions below."""
+    """An immutable tree. Build one with the functions below.
+
+    A column's `value` is its place. A call of a user's function has its definition's tag as `name`.
+    """
 
     __slots__ = ("op", "args", "value", "name", "key", "size", "cost", "free", "linear", "columns")
 
@@ -41,17 +49,17 @@ class Node:
         self.key: str  # the form, without the constants' values
         self.cost: float  # description length in nats
         if op == "column":
-            self.key, self.cost, self.columns = f"`{name}`", COLUMN_COST, frozenset((name,))
+            self.key, self.cost, self.columns = f"`{value:04.0f}", COLUMN_COST, frozenset((name,))
         elif op == "number":
             self.key, self.cost = f"#{value!r}", number_cost(value)
         elif op == "constant":
             self.key, self.cost, self.free, self.linear = f"${name}", CONSTANT_COST, 1, 1
         else:
-            self.key = f"{op}{name}({','.join([arg.key for arg in args])})"
+            self.key = f"{name}{op}({','.join([arg.key for arg in args])})"
             self.cost = OPERATOR_COST * (len(args) - 1) if op in "+*^" else FUNCTION_COST
             if op not in "+*^":
                 self.cost = _COSTS.get(op, self.cost) + NESTING_COST * bool(
-                    _CALL.search(self.key, len(op) + 1)
+                    _CALL.search(self.key, len(name) + len(op) + 1)
                 )
             elif op == "^" and args[0].args and args[0].op not in "+*":
                 self.cost += NESTING_COST / 2
@@ -77,9 +85,9 @@ class Node:
         return self.op == "number" and self.value == value
 
 
-@lru_cache(maxsize=1024)
-def column(name: str) -> Node:
-    return Node("column", name=name)
+@lru_cache(maxsize=4096)
+def column(name: str, place: int) -> Node:
+    return Node("column", value=place, name=name)
 
 
 @lru_cache(maxsize=4096)
@@ -258,7 +266,7 @@ def call(function: str, *args: Node) -> Node:
         first = terms(arg)[0]
         if first.key == "$" and abs(first.value) < 200:
             return multiply(constant(math.exp(first.value)), call("exp", add(*terms(arg)[1:])))
-    return Node(function, tuple(sorted(args, key=_by_key)))
+    return Node(function, tuple(sorted(args, key=_by_key)), name=FUNCTIONS[function].tag)
 
 
 def divide(top: Node, bottom: Node) -> Node:
@@ -276,7 +284,9 @@ def rebuild(node: Node, args: Sequence[Node]) -> Node:
         return multiply(*args)
     if node.op == "^":
         return power(*args)
-    return Node(HOLE, tuple(args), name=node.name) if node.op == HOLE else call(node.op, *args)
+    if node.name or node.op not in FUNCTIONS:  # a hole, or a user's function
+        return Node(node.op, tuple(args), name=node.name)
+    return call(node.op, *args)
 
 
 def transform(node: Node, change: Callable[[Node], Node]) -> Node:
@@ -284,6 +294,14 @@ def transform(node: Node, change: Callable[[Node], Node]) -> Node:
     return change(
         rebuild(node, [transform(arg, change) for arg in node.args]) if node.args else node
     )
+
+
+def for_table(node: Node, names: Sequence[str]) -> Node:
+    """With each column at its place among `names`."""
+    leaves = (part for _, part in walk(node) if part.op == "column")
+    if all(leaf.value == names.index(leaf.name) for leaf in leaves):
+        return node
+    return transform(node, lambda n: column(n.name, names.index(n.name)) if n.op == "column" else n)
 
 
 def walk(node: Node, path: Path = ()) -> Iterator[tuple[Path, Node]]:
@@ -379,13 +397,16 @@ def functions_in(node: Node) -> set[str]:
 def to_json(node: Node) -> list[Any]:
     if node.args:
         return [node.op, node.name, *map(to_json, node.args)]
-    return [node.op, node.name, node.value if math.isfinite(node.value) else None]
+    valued = node.op != "column" and math.isfinite(node.value)
+    return [node.op, node.name, node.value if valued else None]
 
 
-def from_json(data: list[Any]) -> Node:
+def from_json(data: list[Any], names: Sequence[str]) -> Node:
     op, name, *rest = data
     if not (op.isidentifier() or op in ("+", "*", "^")):  # it is printed into exported code
         raise ValueError(f"{op!r} is not an operation")
     if isinstance(rest[0], list):
-        return Node(op, tuple(map(from_json, rest)), name=name)
+        return Node(op, tuple(from_json(arg, names) for arg in rest), name=name)
+    if op == "column":
+        return column(name, names.index(name))
     return Node(op, value=math.nan if rest[0] is None else float(rest[0]), name=name)

@@ -1,9 +1,13 @@
 """How well the data determine an equation's constants."""
 
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
 from eqsmith.equations.kernel import Array
-from eqsmith.equations.program import Program, Rows
+from eqsmith.equations.program import Bounds, Program, Rows
 from eqsmith.equations.tree import Node
 
 _CHUNK = 20_000
@@ -12,7 +16,7 @@ IDLE = 1e-5  # of the largest effect that a relative change in the constants has
 
 def standard_errors(program: Program, rows: Rows) -> Array:
     """Scaled by the residuals. A constant that the data leave open gets a huge one."""
-    return errors_and_steps(program, rows)[0]
+    return Curvature.of(program, rows).errors()
 
 
 def needs_all_constants(node: Node, rows: Rows) -> bool:
@@ -23,19 +27,68 @@ def needs_all_constants(node: Node, rows: Rows) -> bool:
     return bool(sizes.min(initial=np.inf) > IDLE * sizes.max(initial=0))
 
 
-def errors_and_steps(program: Program, rows: Rows) -> tuple[Array, Array]:
-    """Each constant's standard error, and the step in it that moves the fit by the rows' spread."""
-    count = len(program.leaves)
-    triangle, squares = np.zeros((count, count)), 0.0
-    with np.errstate(all="ignore"):
-        for first in range(0, len(rows), _CHUNK):
-            part = rows.take(slice(first, first + _CHUNK))
-            values, slopes = program.sweep(part.X)
-            jacobian = np.nan_to_num(slopes[:count] * part.w, posinf=0, neginf=0)
-            triangle = np.asarray(np.linalg.qr(np.vstack([triangle, jacobian.T]), mode="r"))
-            squares += float(np.sum(((part.y - values[-1]) * part.w) ** 2))
-        lengths = np.hypot.reduce(triangle, axis=0, initial=0.0) + 1e-300
-        _, sizes, directions = np.linalg.svd(np.nan_to_num(triangle / lengths))
-        spread = np.linalg.norm(directions.T / np.maximum(sizes, 1e-15), axis=1) / lengths
-        variance = squares / (len(rows) - count) if len(rows) > count else np.inf
-        return spread * np.sqrt(variance), np.sqrt(rows.spread()) / lengths
+@dataclass(frozen=True, eq=False)
+class Curvature:
+    """The sum of squares near a fit, as a quadratic in the constants."""
+
+    triangle: Array  # R of the weighted Jacobian's QR, with the residuals as a last column
+    rows: Rows
+
+    @classmethod
+    def of(cls, program: Program, rows: Rows) -> "Curvature":
+        count = len(program.leaves)
+        triangle = np.zeros((count + 1, count + 1))
+        with np.errstate(all="ignore"):
+            for first in range(0, len(rows), _CHUNK):
+                part = rows.take(slice(first, first + _CHUNK))
+                values, slopes = program.sweep(part.X)
+                jacobian = np.nan_to_num(slopes[:count] * part.w, posinf=0, neginf=0)
+                block = np.vstack([jacobian, (part.y - values[-1]) * part.w])
+                triangle = np.asarray(np.linalg.qr(np.vstack([triangle, block.T]), mode="r"))
+        return cls(triangle, rows)
+
+    @cached_property
+    def _lengths(self) -> Array:
+        return np.hypot.reduce(self.triangle[:, :-1], axis=0) + 1e-300
+
+    @property
+    def _misfit(self) -> Array:
+        return np.hypot.reduce(self.triangle[:, -1], initial=0)
+
+    def steps(self) -> Array:
+        """The step in each constant that moves the fit by the rows' spread."""
+        with np.errstate(all="ignore"):
+            return np.sqrt(self.rows.spread()) / self._lengths
+
+    def errors(self, held: Array | None = None) -> Array:
+        """Of the constants that are not `held` at their values. The held ones get 0."""
+        errors = np.zeros(len(self.triangle) - 1)
+        free = np.ones(len(errors), bool) if held is None else ~held
+        spare = len(self.rows) - int(free.sum())
+        with np.errstate(all="ignore"):
+            scatter = self._misfit / math.sqrt(spare) if spare > 0 else np.inf
+            errors[free] = np.hypot.reduce(self._inverse(free), axis=1, initial=0) * scatter
+        return errors
+
+    def release(self, slot: int, held: Array) -> tuple[float, float]:
+        """How far a held constant would move if it were let go, and the error it would have."""
+        free = ~held
+        free[slot] = True
+        with np.errstate(all="ignore"):
+            inverse = self._inverse(free)
+            slope = self.triangle[:, :-1][:, free].T @ self.triangle[:, -1]
+            row = inverse[int(free[:slot].sum())]
+            scatter = self._misfit / np.sqrt(max(len(self.rows) - int((~held).sum()), 0))
+            return abs(float(row @ inverse.T @ slope)), float(np.hypot.reduce(row) * scatter)
+
+    def _inverse(self, free: Array) -> Array:
+        """A square root of the covariance that residuals of size 1 would give."""
+        lengths = self._lengths[free]
+        scaled = np.nan_to_num(self.triangle[:, :-1][:, free] / lengths)
+        _, sizes, directions = np.linalg.svd(scaled, full_matrices=False)
+        return directions.T / np.maximum(sizes, 1e-15) / lengths[:, None]
+
+
+def on_bounds(program: Program, bounds: Bounds) -> Array:
+    """Which constants sit on a bound, or are fixed by theirs."""
+    return np.array([leaf.value in bounds.get(leaf.name, ()) for leaf in program.leaves], bool)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from eqsmith.equations import tree as t
+from eqsmith.equations.columns import split_name
 from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.printing import skeleton
@@ -19,6 +20,10 @@ _QUANTITIES = {
     "V": "voltage", "A": "current", "C": "charge", "ohm": "resistance", "Pa*s": "viscosity",
     "mol/L": "concentration", "mol/L/s": "rate",
 }  # fmt: skip
+_DEGREES = re.compile(r"(?:\bdeg(?:rees?|\.)? +|° +|[º˚] ?|\bo)([CF])\b")
+_C_OR_F = re.compile(r"(?<![\w°])([CF])\b")
+_THERMAL = re.compile(r"^(Δ|d)?(T|t$|θ|ϑ)(?![a-z]{4})|(?i:temp|heat|therm|point)")
+_ELECTRIC = re.compile(r"^[QqC](?![a-z])|(?i:charge|capacitance)")
 
 
 @cache
@@ -34,11 +39,21 @@ def read_unit(text: str) -> Any:
         raise EqsmithError(f"{text!r} is not a unit that pint knows.") from None
 
 
-def is_unit(text: str) -> bool:
+def unit_of(name: str, written: str) -> str | None:
+    """The unit that a header means, if that is plain and pint knows it.
+
+    C and F may be degrees, or coulombs and farads: the column's name has to say which.
+    """
+    bare = split_name(name)[0]
+    if written == "pH" or re.match(r"(ln|lg|log\d*)\b", bare, re.IGNORECASE):
+        return None  # neither picohenries, nor the unit of what is under the logarithm
+    text = _DEGREES.sub(r"°\1", written)
+    if _C_OR_F.search(text) and not _ELECTRIC.search(bare):
+        text = _C_OR_F.sub(r"°\1", text) if _THERMAL.search(bare) else ""
     try:
-        return bool(text) and read_unit(text) is not None
+        return text if text and read_unit(text) is not None else None
     except EqsmithError:
-        return False
+        return None
 
 
 def conversion(unit: str, wanted: str) -> tuple[float, float]:
@@ -86,7 +101,7 @@ class Balance:
         unknown += [name for name in (target, *sorted(node.columns)) if name not in self.known]
         self.unknown = list(dict.fromkeys(unknown))
         self.conditions: list[tuple[Array, str]] = []
-        mismatch = self._of(node) - self._of(t.column(target))
+        mismatch = self._of(node) - self._of(t.column(target, 0))
         self.conditions.append((mismatch, f"the result does not have the unit of {target}"))
 
     def _of(self, node: Node) -> Array:

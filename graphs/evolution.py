@@ -41,7 +41,9 @@ def survey(state: State, search: Search) -> State:
 
     The default method then makes its first pass, however little time it has.
     """
-    linear = [t.multiply(t.constant(), t.column(name)) for name in search.problem.inputs]
+    linear = [
+        t.multiply(t.constant(), x) for x in map(search.problem.column, search.problem.inputs)
+    ]
     seeds = [Proposal(t.add(*linear), "seed", "linear")] * bool(linear)
     seeds.append(Proposal(t.constant(), "seed", "constant"))
     seeds += [Proposal(form, "seed", "earlier") for form in search.earlier]

@@ -112,7 +112,6 @@ def _conclude(search: Search, round: int, stopped: str) -> Outcome:
         equations[best.id],
         [equations[c.id] for c in rivals],
         settled,
-        search.judge.constraints.bounds if not equations[best.id].meanings else {},
         choosing.relation_log_odds(search),
         _was_cut_short(search, stopped),
     )

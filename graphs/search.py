@@ -193,6 +193,7 @@ class Search:
         constraints = self.judge.constraints
         node = proposal.node
         if proposal.proposer != "solver":
+            node = t.for_table(node, self.problem.names)
             node = node if proposal.claim else t.anonymous(node, constraints.kept_names)
             node = constraints.shaped(node)
         if not constraints.may_grow(node):

@@ -18,9 +18,9 @@ from eqsmith.batches import run_batch
 from eqsmith.equations.equation import Equation, nmse
 from eqsmith.equations.errors import EqsmithError, not_among
 from eqsmith.graphs.methods import method_for
-from eqsmith.plots import Plot
 from eqsmith.run import Run
-from eqsmith.storage import encoded, write_whole, writing
+from eqsmith.saving.storage import encoded, write_whole, writing
+from eqsmith.showing.plots import Plot
 from eqsmith.studies.metrics import measure
 from eqsmith.studies.problems import Task, read_tasks
 
@@ -135,7 +135,8 @@ def _run_one(task: Task, path: Path, rows: int | None, noise: float, **options: 
         "tool_calls_ok": sum(use.ok for use in uses),
         "model_on_lineage": bool((proposers.eq("model") | proposers.str.startswith("tool:")).any()),
     }
-    write_whole(path, encoded(described | result))
+    with writing(path):
+        write_whole(path.parent, {path.name: encoded(described | result)})
 
 
 def _curve(run: Run, task: Task, test: np.ndarray) -> list[tuple[int, float]]:

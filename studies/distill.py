@@ -22,7 +22,7 @@ from eqsmith.equations.tree import Node
 from eqsmith.graphs import dialogue, evolution, prompting
 from eqsmith.graphs.search import Draft, Proposal, Search
 from eqsmith.prompts import render
-from eqsmith.storage import encoded, writing
+from eqsmith.saving.storage import encoded, writing
 from eqsmith.studies.laws import generated_tasks
 from eqsmith.studies.metrics import true_law
 from eqsmith.studies.problems import Task, read_tasks

@@ -7,7 +7,7 @@ from typing import Any
 
 from eqsmith.agent.settings import check_count, check_positive
 from eqsmith.equations.errors import EqsmithError
-from eqsmith.storage import writing
+from eqsmith.saving.storage import writing
 
 BATCH = 4
 

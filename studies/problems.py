@@ -14,6 +14,12 @@ from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.kernel import Array
 
 _DOMAINS = ("chem_react", "bio_pop_growth", "phys_osc", "matsci")
+# The data set's own loader reads the longer keys, and its users report the shorter ones.
+_SPLITS = {
+    "train": "train", "train_data": "train",
+    "test": "test", "id_test_data": "test",
+    "ood_test": "ood", "ood_test_data": "ood",
+}  # fmt: skip
 
 
 @dataclass
@@ -51,7 +57,8 @@ def read_tasks(source: str) -> list[Task]:
             source = snapshot_download(source.removeprefix("hub:"), repo_type="dataset")
         except Exception as error:
             raise EqsmithError(
-                f"Cannot download {source}: {str(error).strip().splitlines()[0]}"
+                f"Cannot download {source}: {str(error).strip().partition(chr(10))[0]} "
+                "LLM-SRBench is gated: accept its terms on the hub, and set HF_TOKEN."
             ) from None
     folder = Path(source).expanduser()
     try:
@@ -79,31 +86,30 @@ def _suite(folder: Path) -> Iterator[Task]:
         )
 
 
-def _hdf5(path: Path, group: str, names: dict[str, str]) -> dict[str, Array]:
+def _hdf5(path: Path, group: str) -> dict[str, Array]:
     try:
         import h5py
     except ImportError:
         raise EqsmithError("Reading LLM-SRBench needs eqsmith's [srbench] extra.") from None
     with h5py.File(path) as file:
-        return {
-            split: np.asarray(file[group][name], float)
-            for split, name in names.items()
-            if name in file[group]
-        }
+        arrays = file.get(group, {})
+        splits = {_SPLITS[key]: np.asarray(arrays[key], float) for key in arrays if key in _SPLITS}
+        if not {"train", "test"} <= set(splits):
+            raise EqsmithError(f"{path} lacks the rows of {group}. It has: {list(arrays)}.")
+        return splits
 
 
 def _srbench(folder: Path) -> Iterator[Task]:
-    synthetic = {"train": "train_data", "test": "id_test_data", "ood": "ood_test_data"}
-    layouts = [("lsr_transform", "lsr_transform", {"train": "train", "test": "test"})]
-    layouts += [(f"lsr_synth_{domain}", f"lsr_synth/{domain}", synthetic) for domain in _DOMAINS]
-    for split, group, names in layouts:
+    layouts = [("lsr_transform", "lsr_transform")]
+    layouts += [(f"lsr_synth_{domain}", f"lsr_synth/{domain}") for domain in _DOMAINS]
+    for split, group in layouts:
         files = [
             f for f in sorted(folder.rglob("*.parquet")) if split in str(f.relative_to(folder))
         ]
         for entry in (row for file in files for row in pd.read_parquet(file).to_dict("records")):
             target, *inputs = symbols = list(entry["symbols"])
             rows = partial(
-                _hdf5, folder.resolve() / "lsr_bench_data.hdf5", f"{group}/{entry['name']}", names
+                _hdf5, folder.resolve() / "lsr_bench_data.hdf5", f"{group}/{entry['name']}"
             )
             descriptions = dict(zip(symbols, entry["symbol_descs"], strict=True))
             yield Task(

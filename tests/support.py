@@ -14,6 +14,8 @@ import pytest
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableLambda
 
+import eqsmith
+
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 TINY_MODEL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -39,6 +41,16 @@ def table(law, rows=120, noise=0.0, seed=0, low=0.5, high=4.0):
 def rough():
     """No scripted form fits it, so a run goes on to its budget."""
     return table(lambda x, z: np.sin(2 * x) * z + x**2, noise=0.02)
+
+
+def read(data, target="y", **options):
+    with eqsmith.prepare(data, target, model=None, **options) as session:
+        return session.search.problem
+
+
+def saved(folder, content, name="table.csv"):
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder / name
 
 
 def answer(expression):
@@ -125,7 +137,7 @@ class _Handler(BaseHTTPRequestHandler):
 def command(*arguments, **options):
     line = [sys.executable, "-m", "eqsmith", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(line, env=os.environ, **pipes, **options)
+    return subprocess.Popen(line, **{"env": os.environ} | pipes | options)
 
 
 def wait_until(condition, seconds=90):

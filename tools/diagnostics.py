@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from eqsmith.equations import tree as t
+from eqsmith.equations.columns import find_column
 from eqsmith.equations.equation import Equation
-from eqsmith.equations.errors import EqsmithError, not_among
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.parsing import parse
 from eqsmith.equations.printing import named, quoted
@@ -39,11 +39,9 @@ def spearman(a: Array, b: Array) -> float:
 
 
 def _sampled(problem: Problem, column: str = "") -> tuple[dict[str, Array], slice]:
-    if column and column.strip("`") not in problem.inputs:
-        raise EqsmithError(not_among("input", column, problem.inputs))
+    chosen = [find_column(column.strip("`"), problem.inputs, "input")] if column else problem.inputs
     rows = slice(None, None, 1 + len(problem) // MOST_ROWS)
-    pairs = zip(problem.inputs, problem.X, strict=True)
-    return {quoted(name): x[rows] for name, x in pairs if column.strip("`") in ("", name)}, rows
+    return {quoted(name): problem.columns[name][rows] for name in chosen}, rows
 
 
 def _features(inputs: dict[str, Array]) -> Iterator[tuple[str, Array]]:

@@ -25,7 +25,7 @@ from eqsmith.equations.kernel import Array
 from eqsmith.equations.problem import Problem
 from eqsmith.equations.program import Bounds, Program, Rows
 from eqsmith.equations.tree import Node
-from eqsmith.equations.uncertainty import errors_and_steps, standard_errors
+from eqsmith.equations.uncertainty import Curvature, standard_errors
 
 SEARCH_ROWS, WIDE_ROWS = 128, 400
 PAPERS_SPLIT_FROM = 20  # rows
@@ -180,7 +180,8 @@ class Judge:
         """A constant with an error far past its own size sits in a corner of what was expected."""
         program, rows = self._linearised(found)
         # One that may be zero, as a centre may, is as large as a step that would matter.
-        errors, steps = errors_and_steps(program, rows)
+        curvature = Curvature.of(program, rows)
+        errors, steps = curvature.errors(), curvature.steps()
         positive = [bounds.get(leaf.name, (0, 0))[0] > 0 for leaf in program.leaves]
         sizes = np.maximum(np.abs(program.start), np.where(positive, 0, steps))
         worst = np.nan_to_num(errors / sizes, nan=np.inf).max(initial=1.0)

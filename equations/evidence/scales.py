@@ -9,7 +9,7 @@ from eqsmith.equations import tree as t
 from eqsmith.equations.evidence.prior import PRIOR
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.numbers import PLAIN_COST, near
-from eqsmith.equations.program import Program
+from eqsmith.equations.program import Program, evaluate
 from eqsmith.equations.tree import Node
 
 SCALE_RANGE = math.log(100)  # a scale that is not round could be anywhere over two decades
@@ -17,16 +17,16 @@ FAR_FROM_ZERO = 8.0  # times a column's range
 LEAST_ORIGIN = 1000.0
 
 
-def from_origin(name: str, x: Array) -> Node:
+def from_origin(column: Node, x: Array) -> Node:
     """The column, counted from a round value before its rows if they lie far from zero.
 
     exp(k*x) cannot be computed for timestamps, and its scale means nothing for years.
     """
     low, span = float(x.min()), float(np.ptp(x))
     if not span or low < max(FAR_FROM_ZERO * span, LEAST_ORIGIN):
-        return t.column(name)
+        return column
     decade = 10.0 ** math.floor(math.log10(span))
-    return t.subtract(t.column(name), t.number(float(f"{low // decade * decade:.15g}")))
+    return t.subtract(column, t.number(float(f"{low // decade * decade:.15g}")))
 
 
 def _is_from_origin(node: Node) -> bool:
@@ -136,7 +136,7 @@ def _free_terms(total: Node, absorbed: bool) -> list[Node]:
 
 
 def _value(node: Node) -> float:
-    return float(Program(node, ()).sweep(np.empty((0, 1)))[0][-1, 0])
+    return float(evaluate(node, (), np.empty((0, 1)))[0])
 
 
 def best_rounding(program: Program, errors: list[float], price: float) -> tuple[float, Node] | None:

@@ -20,7 +20,7 @@ from eqsmith.equations.kernel import Array
 from eqsmith.equations.problem import Problem
 from eqsmith.equations.program import Bounds, Program, Rows
 from eqsmith.equations.tree import Node
-from eqsmith.equations.uncertainty import standard_errors
+from eqsmith.equations.uncertainty import Curvature, on_bounds
 
 NOISE_ODDS = 20.0  # a kind of error with longer odds against it is ruled out
 THOROUGH_ROWS = 20_000  # past this many, a few steps from a sample's fit are enough
@@ -54,11 +54,11 @@ class Settled:
         return error if error < math.inf else math.inf
 
     def equation(self, node: Node, claim: Claim | None, exact: bool) -> Equation:
+        rows = self.rows.bounded(claim.bounds if claim else {})
         if not exact:  # an exact one has its constants from weights that know the rounding
-            rows = self.rows.bounded(claim.bounds if claim else {})
             refit = self.noise.fit(node, rows, 60 if len(rows) <= THOROUGH_ROWS else 3, 1e-10)
             node = node if self.judge.constraints.objection(refit) else refit
-        return Equation.of(node, self.problem, self.noise.surrogate(self.rows, node)).under(claim)
+        return Equation.of(node, self.problem, self.noise.surrogate(rows, node)).under(claim)
 
     def with_doubts(self, equation: Equation, claim: Claim | None) -> Equation:
         """With errors wide enough for what was chosen for its fit: round numbers, and the noise.
@@ -76,7 +76,7 @@ class Settled:
         errors, values = dict(equation.errors), equation.constants
         for form, noise in options:
             for name, (value, error) in self._estimates(form, noise, bounds).items():
-                if name in errors:  # an interval reaches two errors
+                if errors.get(name, 0) > 0:  # an interval reaches two errors
                     errors[name] = max(errors[name], math.hypot(error, (value - values[name]) / 2))
         return dataclasses.replace(equation, errors=errors)
 
@@ -96,7 +96,8 @@ class Settled:
         """Each constant's value and standard error."""
         rows = self.sample.rows
         program = Program(noise.fit(node, rows.bounded(bounds)), rows.names)
-        errors = standard_errors(program, noise.surrogate(rows, program.node))
+        held = on_bounds(program, rows.bounded(bounds).bounds)
+        errors = Curvature.of(program, noise.surrogate(rows, program.node)).errors(held)
         errors *= math.sqrt(len(rows) / len(self.rows))
         pairs = zip(program.leaves, errors.tolist(), strict=True)
         return {leaf.name: (leaf.value, error) for leaf, error in pairs}

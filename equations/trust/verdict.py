@@ -14,9 +14,10 @@ from eqsmith.equations.evidence.dataset import WORKING_ROWS, Neighbours, setting
 from eqsmith.equations.evidence.judge import PATTERN_Z
 from eqsmith.equations.evidence.scales import freed
 from eqsmith.equations.printing import infix
-from eqsmith.equations.program import Bounds, Program, Rows
+from eqsmith.equations.program import Program, Rows
+from eqsmith.equations.trust.branches import has_branches
 from eqsmith.equations.trust.final import Settled
-from eqsmith.equations.uncertainty import errors_and_steps
+from eqsmith.equations.uncertainty import Curvature
 
 Kind = Literal["exact", "fits-noise", "leaves-structure", "no-relation", "inconclusive"]
 LEVEL = 0.005  # of each test for lack of fit
@@ -53,7 +54,7 @@ class _Residuals:
     """The tests for lack of fit."""
 
     def __init__(self, best: Equation, settled: Settled) -> None:
-        self.settled, self.count = settled, len(best.constants)
+        self.settled, self.count = settled, len(settled.rows) - best.freedom
         self.values = settled.residuals(best.node)
         sample = np.random.default_rng(0).permutation(len(self.values))[: 10 * WORKING_ROWS]
         self.rows, self.sampled = settled.rows.take(sample), self.values[sample]
@@ -144,14 +145,12 @@ def _with_relation(best: Equation, residuals: _Residuals, exact: bool) -> tuple[
 def _well_placed(best: Equation, rows: Rows) -> set[str]:
     """The centres and phases that are known closely, be they ever so near to zero."""
     program = Program(best.node, rows.names)
-    steps = errors_and_steps(program, rows)[1]
+    steps = Curvature.of(program, rows).steps()
     curved = list(zip(program.leaves, steps, strict=True))[program.linear :]
     return {leaf.name for leaf, step in curved if best.errors[leaf.name] < CLOSE_PLACE * step}
 
 
-def _cautions(
-    best: Equation, rivals: Sequence[Equation], settled: Settled, bounds: Bounds
-) -> Iterator[str]:
+def _cautions(best: Equation, rivals: Sequence[Equation], settled: Settled) -> Iterator[str]:
     node, rows = best.node, settled.judge.fitting
     if tied := tied_inputs(rows):
         yield (
@@ -165,9 +164,9 @@ def _cautions(
         yield f"It has a pole inside the data's range, where {infix(pole)} is zero."
     places = _well_placed(best, settled.sample.rows)
     for name, value in best.constants.items():
-        if value in bounds.get(name, ()):
+        if name in best.pressed:
             yield f"{name} sits on its bound ({value:g}): the data would take it further."
-        elif not best.errors[name] < abs(value) / 2 and name not in places:
+        elif not best.errors[name] <= abs(value) / 2 and name not in places:
             yield f"The data do not determine {name} ({value:.3g} ± {best.errors[name]:.2g})."
 
 
@@ -175,15 +174,19 @@ def judge_equation(
     best: Equation,
     rivals: Sequence[Equation],
     settled: Settled,
-    bounds: Bounds,
     log_odds: float,
     cut_short: bool,
 ) -> Verdict:
     """`log_odds` are for any relation against none. A search that was `cut_short` proves less."""
     residuals, cautions = _Residuals(best, settled), list[str]()
-    if best.node.columns:
+    if not settled.exact and has_branches(residuals.rows, best.node):
+        kind, reason = _inconclusive(
+            f"{best.target} has two branches, that is two values for the same inputs, and no "
+            "equation can give both. Fit each branch alone, or add the column that tells them apart"
+        )
+    elif best.node.columns:
         kind, reason = _with_relation(best, residuals, settled.exact)
-        cautions += _cautions(best, rivals, settled, bounds)
+        cautions += _cautions(best, rivals, settled)
     else:
         kind, reason = ("exact", "") if settled.exact else _without_relation(residuals, cut_short)
     if math.log(HINT_ODDS) < log_odds < math.log(SURE_ODDS) and not settled.judge.plain:

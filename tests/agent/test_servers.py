@@ -178,14 +178,17 @@ def test_vllm_is_started_behind_a_key_and_stopped(tmp_path, monkeypatch):
         f"#!{sys.executable}\nimport os, sys\nsys.path.insert(0, {str(ROOT / 'tests')!r})\n"
         "import support\nassert sys.argv[1:5] == ['serve', 'some/model', '--host', '127.0.0.1']\n"
         "assert os.environ['VLLM_API_KEY']\n"
+        "import time\ntime.sleep(2)\n"
         "support.Server(port=int(sys.argv[-1])).serve_forever()\n"
     )
     program.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    started = time.monotonic()
     with eqsmith.prepare(
         rough(), "y", model="vllm:some/model", method="direct", max_samples=2
     ) as session:
         port = int(session.search.chat.model.address.split(":")[2].split("/")[0])
+        assert session.search.clock.elapsed < time.monotonic() - started - 2  # its start is free
         assert session.run().usage.valid == 2
     time.sleep(0.2)
     with pytest.raises(ConnectionError):

@@ -129,7 +129,7 @@ def test_the_command_line(tmp_path):
     ).communicate()
     assert json.loads(out)["equation"] == "3*x**2" and "Budget: 100 samples" in err
     assert command("report", tmp_path / "run").communicate()[0].strip().endswith("report.html")
-    failed = command("discover", tmp_path / "a.csv", "--target", "Y")
+    failed = command("discover", tmp_path / "a.csv", "--target", "yy")
     assert failed.communicate()[1].count("\n") == 1 and failed.returncode
 
 

@@ -90,7 +90,7 @@ def test_a_function_of_ones_own():
 @pytest.mark.parametrize(
     "expression, options, cause",
     [
-        ("a*X", {}, "only in case"),
+        ("a*x + X", {}, "only in case"),
         ("a*y", {}, "uses the target"),
         ("a*log(-x)", {}, "undefined"),
         ("a*x", {"start": {"b": 1}}, "no constant 'b'"),

@@ -188,3 +188,22 @@ def test_guesses_and_functions_of_ones_own():
 def test_the_classical_law_is_the_answer_or_stands_beside_it(name, target, form):
     run = eqsmith.discover(SHARED / "measured" / f"{name}.csv", target, model=None, max_samples=8)
     assert form in [equation.form for equation in (run.best, *run.rivals)]
+
+
+@pytest.mark.parametrize("noise", [0, 0.03])
+def test_two_branches_are_named(noise):
+    rng = np.random.default_rng(0)
+    turn = rng.uniform(0, 2 * np.pi, 120)
+    data = {"x": 3 * np.cos(turn), "y": np.sin(turn) + noise * rng.standard_normal(120)}
+    verdict = eqsmith.discover(data, "y", model=None, max_samples=4).verdict
+    assert verdict.kind == "inconclusive" and "y has two branches" in verdict.summary
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_a_jump_misfit_or_rounding_is_no_branch(rounded):
+    x = np.repeat(np.arange(12.0), 4)
+    y = np.cos(np.pi * x) + 0.01 * np.random.default_rng(0).standard_normal(48)
+    data = {"x": x, "y": x + np.tile([0, 1], 24) if rounded else y}
+    knowledge = eqsmith.Knowledge(functions=[], max_size=5)
+    run = eqsmith.discover(data, "y", model=None, max_samples=1, knowledge=knowledge)
+    assert "branches" not in run.verdict.summary

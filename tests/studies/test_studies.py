@@ -59,15 +59,15 @@ def test_bench_measures_and_resumes(suite, tmp_path):
     assert "±" in first and (tmp_path / "out/samples.png").stat().st_size
 
 
-def test_bench_reads_the_llm_srbench_layout(tmp_path):
+@pytest.mark.parametrize(
+    "keys", [["train_data", "id_test_data", "ood_test_data"], ["train", "test", "ood_test"]]
+)
+def test_bench_reads_the_llm_srbench_layout(keys, tmp_path):
     rows = pd.DataFrame(table(lambda t, A: -0.3 * A**2 * t))[["y", "t", "A"]].to_numpy()
     (tmp_path / "data").mkdir()
     layouts = {
         "lsr_transform": ("lsr_transform", ["train", "test"]),
-        "lsr_synth_chem_react": (
-            "lsr_synth/chem_react",
-            ["train_data", "id_test_data", "ood_test_data"],
-        ),
+        "lsr_synth_chem_react": ("lsr_synth/chem_react", keys),
     }
     with h5py.File(tmp_path / "lsr_bench_data.hdf5", "w") as file:
         for split, (group, parts) in layouts.items():

@@ -143,7 +143,8 @@ def recognise(laws: Sequence[Law], node: Node, judge: Judge, context: str) -> Na
     count = t.count_constants(freed(t.anonymous(node)))
     # A law that the words point to may also have an exponent where the curve has a round one.
     spare = not t.is_monomial(node)
-    for trial in trials(laws, judge.problem, sorted(node.columns), context):
+    used = [name for name in judge.problem.inputs if name in node.columns]
+    for trial in trials(laws, judge.problem, used, context):
         if len(trial.columns) < len(node.columns):
             continue
         extra = t.count_constants(trial.law.node) + bool(trial.variant) - count

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from eqsmith.equations import tree as t
+from eqsmith.equations.columns import bare_names
 from eqsmith.equations.evidence.prior import PRIOR, Claim
 from eqsmith.equations.evidence.scales import from_origin
 from eqsmith.equations.problem import Problem
@@ -37,8 +38,12 @@ class Trial:
     variant: str = ""
     covariate: str = ""  # a further column, which scales the law
 
+    @cached_property
+    def _taken(self) -> set[str]:
+        return {*self.problem.names, *bare_names(self.problem.names)}
+
     def _own(self, constant: str) -> str:
-        while constant in self.problem.columns:
+        while constant in self._taken:
             constant += "_"
         return constant
 
@@ -68,17 +73,20 @@ class Trial:
 
         node = t.transform(self.law.node, substituted)
         if self.covariate:
-            z = from_origin(self.covariate, self.problem.columns[self.covariate])
+            z = self._from_origin(self.covariate)
             return t.multiply(node, t.call("exp", t.multiply(added, z)))
         return t.add(node, added) if self.variant == "offset" else node
+
+    def _from_origin(self, column: str) -> Node:
+        return from_origin(self.problem.column(column), self.problem.columns[column])
 
     def _input(self, name: str, column: str) -> Node:
         if name in self.law.units and column in self.problem.units:
             scale, shift = conversion(self.problem.units[column], self.law.units[name])
-            return t.add(t.multiply(t.number(scale), t.column(column)), t.number(shift))
+            return t.add(t.multiply(t.number(scale), self.problem.column(column)), t.number(shift))
         if self.law.any_origin and self.variant != "lag":
-            return from_origin(column, self.problem.columns[column])
-        return t.column(column)
+            return self._from_origin(column)
+        return self.problem.column(column)
 
     @cached_property
     def claim(self) -> Claim:

@@ -20,11 +20,11 @@ MOST_PARTS = 24
 
 
 def _read(workshop: Workshop, text: str) -> Node:
-    return t.anonymous(parse(text, [*workshop.judge.problem.inputs, workshop.target]))
+    return t.anonymous(parse(text, workshop.judge.problem.names))
 
 
 def _view(workshop: Workshop, target: str) -> View:
-    left = _read(workshop, target) if target else t.column(workshop.target)
+    left = _read(workshop, target) if target else workshop.judge.problem.column(workshop.target)
     if left.free or not left.columns:
         raise EqsmithError(f"The target must be made of columns, such as log({workshop.target}).")
     if (view := workshop.view(left)) is None:
@@ -67,11 +67,7 @@ def fit_factors(workshop: Workshop, factors: list[str]) -> dict[str, Any]:
         6000, centred=True
     )
     rights = list(forms.products(view.rows, view.names, library, 8, workshop.effort))
-    powers = [
-        t.power(t.column(name), t.constant())
-        for name in view.names
-        if view.rows.values(t.column(name)).min() > 0
-    ]
+    powers = [t.power(x, t.constant()) for x in view.columns if view.rows.values(x).min() > 0]
     rights.append(
         workshop.effort.fit(t.multiply(t.constant(), *powers, *given), view.rows, rng, 4).node
     )

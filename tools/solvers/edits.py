@@ -168,7 +168,7 @@ class Editor:
             swapped = t.call(str(rng.choice(_SWAPS)), part.args[0])
             return Edit(t.replace(node, site.path, swapped), loss, fresh=True)
         if part.op == "column" and kind < 0.5:
-            other = t.column(str(rng.choice(self.rows.names)))
+            other = self.rows.column(self.rows.names[rng.integers(len(self.rows.names))])
             shift = t.constant(0.01 * np.std(site.values))
             new = (
                 t.add(part, t.multiply(t.number(rng.choice([1, -1])), other))

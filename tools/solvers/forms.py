@@ -37,7 +37,7 @@ def products(
     size = np.abs(rows.y)
     weights = np.minimum(size * rows.w, np.median(size * rows.w))
     weights /= weights.max()
-    columns = [t.column(name) for name in names if rows.X[rows.names.index(name)].all()]
+    columns = [rows.column(name) for name in names if rows.X[rows.names.index(name)].all()]
     logs = np.log(np.abs([np.full(len(rows), np.e), *map(rows.values, columns)]))
     base = (logs * weights, np.nan_to_num(np.log(size), neginf=0) * weights)
     search = SubsetSearch(factors, weights, effort)
@@ -88,11 +88,8 @@ def power_sums(
 ) -> Iterator[Node]:
     """One power law for each of `signs`, with every exponent free. That finds monomials of a degree
     that no library could list. `signs` are factors that may change sign, which a power cannot."""
-    usable = [name for name in names if rows.X[rows.names.index(name)].all()]
-    bases = [
-        t.column(n) if rows.X[rows.names.index(n)].min() > 0 else t.call("abs", t.column(n))
-        for n in usable
-    ]
+    usable = [x for x in map(rows.column, names) if rows.values(x).all()]
+    bases = [x if rows.values(x).min() > 0 else t.call("abs", x) for x in usable]
     node = t.add(
         *[
             t.multiply(t.constant(1), sign, *[t.power(b, t.constant(0)) for b in bases])
@@ -112,14 +109,14 @@ def power_sums(
     yield _rounded_in_steps(best, rows, effort).node
 
 
-def small_form(names: Sequence[str], rng: np.random.Generator) -> Node:
+def small_form(columns: Sequence[Node], rng: np.random.Generator) -> Node:
     """A random nesting of power laws, sums and one or two functions, with constants left open."""
 
     def pick(*options: Any) -> Any:
         return options[rng.integers(len(options))]
 
     def power_law(share: float) -> Node:
-        chosen = [t.column(name) for name in names if rng.random() < share]
+        chosen = [x for x in columns if rng.random() < share]
         return t.multiply(
             *[t.power(x, pick(t.ONE, t.ONE, t.MINUS_ONE, t.constant())) for x in chosen]
         )
@@ -129,8 +126,8 @@ def small_form(names: Sequence[str], rng: np.random.Generator) -> Node:
             t.constant(),
             pick(
                 power_law(0.7),
-                t.column(pick(*names)),
-                t.power(t.column(pick(*names)), t.constant()),
+                pick(*columns),
+                t.power(pick(*columns), t.constant()),
             ),
         )
 

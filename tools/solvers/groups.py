@@ -14,29 +14,29 @@ from eqsmith.equations.units import exponent_table
 MOST_COLUMNS = 7
 
 
-def monomial(names: Sequence[str], exponents: Sequence[float] | Array) -> Node:
-    pairs = zip(names, exponents, strict=True)
-    return t.multiply(*[t.power(t.column(name), float(power)) for name, power in pairs if power])
+def monomial(columns: Sequence[Node], exponents: Sequence[float] | Array) -> Node:
+    pairs = zip(columns, exponents, strict=True)
+    return t.multiply(*[t.power(x, float(power)) for x, power in pairs if power])
 
 
 def with_unit(
-    units: Mapping[str, str], names: Sequence[str], like: Node | None = None, most: int = 24
+    units: Mapping[str, str], columns: Sequence[Node], like: Node | None = None, most: int = 24
 ) -> list[Node]:
     """The simplest monomials with the unit of the monomial `like`, or with none."""
     wanted = [t.split_power(factor) for factor in t.factors(like)] if like else []
     if any(base.op != "column" or base.name not in units for base, _ in wanted):
         return []
-    _, table = exponent_table(units, [*names, *(base.name for base, _ in wanted)])
-    names = [name for name in names if name in table and table[name].any()]
-    if not 0 < len(names) <= MOST_COLUMNS:
+    _, table = exponent_table(units, [x.name for x in (*columns, *(base for base, _ in wanted))])
+    columns = [x for x in columns if x.name in table and table[x.name].any()]
+    if not 0 < len(columns) <= MOST_COLUMNS:
         return []
     goal = sum(table[base.name] * exponent.value for base, exponent in wanted)
-    reach = 3 if len(names) < 6 else 2
-    lattice = np.indices([2 * reach + 1] * len(names)).reshape(len(names), -1).T - reach
-    matches = np.abs(lattice @ np.array([table[name] for name in names]) - goal).sum(axis=1) < 1e-9
+    reach = 3 if len(columns) < 6 else 2
+    lattice = np.indices([2 * reach + 1] * len(columns)).reshape(len(columns), -1).T - reach
+    matches = np.abs(lattice @ np.array([table[x.name] for x in columns]) - goal).sum(axis=1) < 1e-9
     found = lattice[matches & lattice.any(axis=1)]
     order = np.argsort(np.abs(found).sum(axis=1), kind="stable")
-    return [monomial(names, exponents) for exponents in found[order[:most]]]
+    return [monomial(columns, exponents) for exponents in found[order[:most]]]
 
 
 def from_curvature(rows: Rows, names: Sequence[str]) -> list[Node]:
@@ -58,7 +58,8 @@ def from_curvature(rows: Rows, names: Sequence[str]) -> list[Node]:
     direction = directions[:, np.abs(sizes).argmax()]
     direction = direction / direction[np.abs(direction).argmax()]
     guesses = [np.round(direction), np.round(2 * direction), np.round(2 * direction) / 2]
-    return [monomial(names, sign * guess) for guess in guesses for sign in (1, -1)]
+    columns = [*map(rows.column, names)]
+    return [monomial(columns, sign * guess) for guess in guesses for sign in (1, -1)]
 
 
 def relevant(rows: Rows, names: Sequence[str], most: int) -> list[str]:

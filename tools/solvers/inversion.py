@@ -6,6 +6,8 @@ from eqsmith.equations import tree as t
 from eqsmith.equations.functions import FUNCTIONS
 from eqsmith.equations.tree import Node
 
+MOST_EXPANDED = 64  # terms
+
 
 def solve(left: Node, right: Node, name: str) -> list[Node]:
     """Every branch of `name` that makes the two sides equal, as far as a closed form is at hand."""
@@ -33,12 +35,16 @@ def _fraction(product: Node) -> tuple[Node, Node]:
 
 
 def expanded(node: Node) -> Node:
-    """Multiply out the sums among a product's factors."""
-    total = [t.ONE]
+    """Multiply out the sums among a product's factors, unless that gives too many terms."""
+    parts = []
     for factor in t.factors(node):
         base, exponent = t.split_power(factor)
-        for part in [base, base] if exponent.is_number(2) and base.op == "+" else [factor]:
-            total = [t.multiply(a, b) for a in total[:16] for b in t.terms(part)]
+        parts += [base, base] if exponent.is_number(2) and base.op == "+" else [factor]
+    if math.prod(len(t.terms(part)) for part in parts) > MOST_EXPANDED:
+        return node
+    total = [t.ONE]
+    for part in parts:
+        total = [t.multiply(a, b) for a in total for b in t.terms(part)]
     return t.add(*total)
 
 

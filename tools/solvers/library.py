@@ -162,7 +162,7 @@ class Grammar:
         self, rows: Rows, names: Sequence[str], functions: Sequence[str], extra: Sequence[Node] = ()
     ) -> None:
         self.rows, self.names, self.functions, self.extra = rows, list(names), functions, extra
-        self.columns = [t.column(name) for name in names]
+        self.columns = [*map(rows.column, names)]
 
     def allowed(self, node: Node) -> bool:
         return self.functions is BUILT_IN or t.functions_in(node) <= set(self.functions)
@@ -177,7 +177,7 @@ class Grammar:
         table = np.zeros((1, 0))
         costs = np.zeros(1)
         options = np.array([0, *exponents])
-        prices = [0, *(t.power(t.column("x"), p).cost + t.OPERATOR_COST for p in exponents)]
+        prices = [0, *(t.power(t.column("x", 0), p).cost + t.OPERATOR_COST for p in exponents)]
         for _ in self.names:
             table = np.column_stack([table.repeat(len(options), 0), np.tile(options, len(table))])
             costs = np.add.outer(costs, prices).ravel()
@@ -187,7 +187,7 @@ class Grammar:
         for name, powers in zip(self.names, table.T, strict=True):
             used, index = np.unique(powers, return_inverse=True)
             values *= (self.rows.X[self.rows.names.index(name)] ** used[:, None])[index]
-        builders = [partial(lambda row, _: monomial(self.names, row), row) for row in table]
+        builders = [partial(lambda row, _: monomial(self.columns, row), row) for row in table]
         costs = np.maximum(costs - t.OPERATOR_COST, 0)
         return Library(values, np.zeros_like(values), costs, np.arange(len(table)), builders)
 

@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,8 +27,8 @@ class Entry:
         return [t.to_json(self.node), self.loss, self.origin, self.source, self.visits]
 
     @classmethod
-    def from_json(cls, saved: list[Any]) -> "Entry":
-        return cls(t.from_json(saved[0]), *saved[1:])
+    def from_json(cls, saved: list[Any], names: Sequence[str]) -> "Entry":
+        return cls(t.from_json(saved[0], names), *saved[1:])
 
 
 class Pool:
@@ -111,7 +112,7 @@ class Pool:
         entries = [entry.to_json() for entry in self.entries()]
         return {"entries": entries, "spent": [*self.spent.items()], "tried": [*self.tried.items()]}
 
-    def restore(self, saved: dict[str, Any]) -> None:
+    def restore(self, saved: dict[str, Any], names: Sequence[str]) -> None:
         self.tiers, self.spent, self.tried = {}, Counter(dict(saved["spent"])), dict(saved["tried"])
-        for entry in map(Entry.from_json, saved["entries"]):
+        for entry in (Entry.from_json(entry, names) for entry in saved["entries"]):
             self.tiers.setdefault(int(entry.node.cost / TIER_WIDTH), []).append(entry)

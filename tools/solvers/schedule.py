@@ -32,7 +32,7 @@ def sparse_sums(shop: Workshop, view: View, rng: np.random.Generator, level: int
     search = shop.terms(view, 5000 if level else 2000, fitted)
     fixed: list[Node] = []
     if level > 1:  # terms that come free hide no other: the needless ones are pruned later
-        simple = [t.ONE, *(t.power(t.column(name), p) for p in (1, 2, 3) for name in view.names)]
+        simple = [t.ONE, *(t.power(x, p) for p in (1, 2, 3) for x in view.columns)]
         fixed = [term for term in simple[:9] if rng.random() < 0.4]
     evidence = float(rng.choice([8, 16, 40, 100])) if level > 1 else 24.0
     return forms.sums(view.rows, search, fixed, 4 + (level > 0), min(8 + 16 * level, 48), evidence)
@@ -41,10 +41,7 @@ def sparse_sums(shop: Workshop, view: View, rng: np.random.Generator, level: int
 def paired_sums(shop: Workshop, view: View, rng: np.random.Generator, level: int) -> Iterator[Node]:
     """Sparse sums that start from the best partner of each of many simple terms."""
     fixed = [
-        t.power(t.column(name), p)
-        for name in view.names
-        for p in (1, 2)
-        if rng.random() < 0.2 * (level > 1)
+        t.power(x, p) for x in view.columns for p in (1, 2) if rng.random() < 0.2 * (level > 1)
     ]
     return forms.sums(view.rows, shop.terms(view, 5000, True), fixed, 4, 32, 12, rng)
 
@@ -77,7 +74,7 @@ def located_parts(
 ) -> Iterator[Node]:
     """At first on plain backgrounds, with parts of one shape. Later on the best form so far."""
     grammar, best = Grammar(view.rows, view.names, shop.judge.constraints.functions), shop.best()
-    for x in map(t.column, view.names):
+    for x in view.columns:
         families = grammar.located(x)
         starts = (
             [best.node] if level and best else filter(grammar.allowed, components.backgrounds(x))
@@ -91,7 +88,7 @@ def located_parts(
 
 def small_forms(shop: Workshop, view: View, rng: np.random.Generator, level: int) -> Iterator[Node]:
     for _ in range(60):
-        form = forms.small_form(view.names, rng)
+        form = forms.small_form(view.columns, rng)
         if form.free <= 6 and shop.pool.worth_trying(form, 1.0 / level):
             shop.offer(form, "small_forms", rng=rng)
     return iter(())
@@ -99,7 +96,7 @@ def small_forms(shop: Workshop, view: View, rng: np.random.Generator, level: int
 
 def short_curves(shop: Workshop, view: View, rng: np.random.Generator, _: int) -> Iterator[Node]:
     """In noise no form stands out as an exact one would, so the short ones are all tried."""
-    x = t.column(view.names[0])
+    x = view.columns[0]
     for form in forms.short_curves(x, bool(view.rows.values(x).min() >= 0)):
         if form.free < len(view.rows):
             shop.offer(form, "short_curves", rng=rng)
@@ -107,7 +104,7 @@ def short_curves(shop: Workshop, view: View, rng: np.random.Generator, _: int) -
 
 
 def power_sums(shop: Workshop, view: View, rng: np.random.Generator, level: int) -> Iterator[Node]:
-    columns = [t.column(name) for name in view.names]
+    columns = view.columns
     signed = [x for x in columns if view.rows.values(x).min() < 0]
     waves = [
         t.call(f, x)
@@ -127,8 +124,8 @@ def power_sums(shop: Workshop, view: View, rng: np.random.Generator, level: int)
 
 def tasks(shop: Workshop) -> Iterator[tuple[Solver, Node, int] | None]:
     """(solver, left-hand side, level), without end. None stands for a spell of local search."""
-    y, *others = transforms(shop.target, shop.judge.search.y)
-    columns = [t.column(name) for name in shop.names]
+    y, *others = transforms(shop.judge.problem.column(shop.target), shop.judge.search.y)
+    columns = [*map(shop.judge.problem.column, shop.names)]
     implicit = [t.power(x, p) for p in (1, 2) for x in columns]
     yield from ((factor_products, y, 0), (sparse_sums, y, 0))
     for left in (y, *others[:3]):

@@ -20,6 +20,10 @@ class View:
     rows: Rows
     names: list[str]  # the columns that the right-hand side may use
 
+    @property
+    def columns(self) -> list[Node]:
+        return [*map(self.rows.column, self.names)]
+
     def solutions(self, right: Node) -> list[Node]:
         if self.target not in self.left.columns | right.columns:
             return []
@@ -57,9 +61,8 @@ def view_of(left: Node, target: str, rows: Rows, names: list[str]) -> View | Non
     return View(left, target, aimed, names)
 
 
-def transforms(target: str, y: np.ndarray) -> list[Node]:
+def transforms(z: Node, y: np.ndarray) -> list[Node]:
     """The usual left-hand sides, the likeliest first."""
-    z = t.column(target)
     positive = z if y.min() >= 0 else t.multiply(t.MINUS_ONE, z)
     lefts = [z, t.power(z, -1), t.power(z, 2), t.power(z, -2), t.call("log", positive)]
     lefts += [t.power(positive, 0.5), t.power(positive, -0.5), t.power(z, 3)]

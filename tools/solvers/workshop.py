@@ -73,11 +73,12 @@ class Workshop:
         return {"pool": self.pool.snapshot(), "exact": exact, **counters, **saved}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self.pool.restore(saved["pool"])
-        self.exact = saved["exact"] and Entry.from_json(saved["exact"])
+        columns = self.judge.problem.names
+        self.pool.restore(saved["pool"], columns)
+        self.exact = saved["exact"] and Entry.from_json(saved["exact"], columns)
         self.names, self.step, self.effort.spent = saved["names"], saved["step"], saved["spent"]
         for name in _NODE_LISTS:
-            setattr(self, name, [*map(t.from_json, saved[name])])
+            setattr(self, name, [t.from_json(node, columns) for node in saved[name]])
 
     def cached(self, key: Any, build: Callable[[], T]) -> T:
         key = (key, *self.names)
@@ -109,9 +110,9 @@ class Workshop:
         return view_of(left, self.target, self.judge.search, self.names)
 
     def grammar(self, view: View) -> Grammar:
-        extra = groups.with_unit(self.judge.problem.units, view.names, most=12)
+        extra = groups.with_unit(self.judge.problem.units, view.columns, most=12)
         extra += groups.from_curvature(view.rows, view.names)
-        counted = (from_origin(name, view.rows.values(t.column(name))) for name in view.names)
+        counted = (from_origin(x, view.rows.values(x)) for x in view.columns)
         extra += [inner for inner in counted if inner.args]
         return Grammar(view.rows, view.names, self.judge.constraints.functions, extra)
 
@@ -133,12 +134,12 @@ class Workshop:
 
     @property
     def plain(self) -> View:
-        view = self.view(t.column(self.target))
+        view = self.view(self.judge.problem.column(self.target))
         assert view is not None
         return view
 
     def terms(self, view: View, most: int, fitted: bool, more: Sequence[Node] = ()) -> SubsetSearch:
-        like = groups.with_unit(self.judge.problem.units, view.names, view.left, 60)
+        like = groups.with_unit(self.judge.problem.units, view.columns, view.left, 60)
         hints = [hint for hint in (*more, *self.hints) if hint.columns <= set(view.names)]
         extra = listed(view.rows, [*like, *hints])
         extra.costs = np.minimum(extra.costs, 5.0)

@@ -31,13 +31,20 @@ def measure(run: Run) -> str:
     return _MEASURES[run.outcome.measure]
 
 
+def _error(equation: Equation, name: str) -> str:
+    if name in equation.pressed:
+        return "(on its bound)"
+    low, high = equation.bounds.get(name, (-math.inf, math.inf))
+    return "(fixed)" if low == high else f"± {digits(equation.errors[name], 2)}"
+
+
 def constants(equation: Equation) -> list[tuple[str, str, str, str, str]]:
     """(name, value, standard error, unit, meaning)"""
     return [
         (
             name,
             digits(value, equation.digits.get(name, 6)),
-            digits(equation.errors[name], 2),
+            _error(equation, name),
             equation.units.get(name, "").replace("dimensionless", ""),
             equation.meanings.get(name, ""),
         )
@@ -77,7 +84,7 @@ def text(run: Run) -> str:
     if best.constants and best.node.columns:
         lines.append(f"{best.name or 'Form'}: {target} = {best.form}")
         for name, value, error, unit, meaning in constants(best):
-            parts = [f"  {name} = {value} ± {error}", unit, meaning and f"({meaning})"]
+            parts = [f"  {name} = {value} {error}", unit, meaning and f"({meaning})"]
             lines.append(" ".join(filter(None, parts)))
     error = digits(run.outcome.errors[run.outcome.best], 3)
     lines.append(f"NMSE {best.nmse:.3g}. {measure(run)}: {error}. {run.verdict.summary}")

@@ -9,11 +9,11 @@ from typing import Any
 
 import jinja2
 
-from eqsmith import summary as words
 from eqsmith.equations.printing import digits
 from eqsmith.graphs.drawing import picture
 from eqsmith.run import Run
-from eqsmith.storage import encoded, writing
+from eqsmith.saving.storage import encoded, write_whole, writing
+from eqsmith.showing import summary as words
 
 
 @cache
@@ -43,7 +43,7 @@ def _timeline(run: Run) -> dict[str, Any]:
 
 
 def write(run: Run, path: Path) -> Path:
-    from eqsmith.plots import PLOTS
+    from eqsmith.showing.plots import PLOTS
 
     totals: dict[str, list[float]] = defaultdict(lambda: [0, 0.0, 0])
     for record in run.trace:
@@ -58,5 +58,5 @@ def write(run: Run, path: Path) -> Path:
     )  # fmt: skip
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(page, "utf-8", "replace")
+        write_whole(path.parent, {path.name: page.encode(errors="replace")})
     return path

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from eqsmith import summary
 from eqsmith.equations.equation import Equation
 from eqsmith.equations.errors import EqsmithError, not_among
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.problem import Problem
 from eqsmith.run import Run
+from eqsmith.showing import summary
 
 MOST_POINTS, MOST_PANELS = 2000, 9
 DATA, MODEL = "#2a6fb0", "#d1495b"

@@ -2,16 +2,17 @@
 
 import json
 import os
+import shutil
+import sqlite3
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
-from eqsmith import migration
 from eqsmith.agent.archive import Candidate
 from eqsmith.agent.chat import Usage
 from eqsmith.equations.errors import EqsmithError
@@ -19,9 +20,13 @@ from eqsmith.equations.problem import Problem
 from eqsmith.graphs.outcome import Outcome
 from eqsmith.graphs.trace import Record, Trace
 from eqsmith.run import Run
+from eqsmith.saving import migration
 
 FORMAT = 2
 HEADER, DATA, CANDIDATES, TRACE = "run.json", "data.npz", "candidates.jsonl", "trace.jsonl"
+LOGS = (CANDIDATES, TRACE)
+DRAFT = ".eqsmith-draft"  # ends the name of a file that is still being written
+Content = bytes | Callable[[IO[bytes]], object]
 _ARRAYS = ("X", "y", "sigma", "labels")
 
 
@@ -33,32 +38,37 @@ def encoded(value: Any) -> bytes:
     )
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """A reader, or a crash, finds the old file or the new one."""
-    draft = path.with_suffix(".part")
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+def write_whole(folder: Path, contents: Mapping[str, Content]) -> None:
+    """A reader, or a crash, finds the old files or the new ones. A failure leaves nothing."""
+    drafts = {name: folder / f"{name}{DRAFT}" for name in contents}
+    try:
+        for name, content in contents.items():
+            with drafts[name].open("wb") as file:
+                content(file) if callable(content) else file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        for name, draft in drafts.items():
+            draft.replace(folder / name)
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)
+
+
+def names_in(folder: Path) -> set[str]:
+    """Without the drafts that a killed process may have left."""
+    return {path.name for path in folder.iterdir() if path.suffix != DRAFT}
 
 
 def lines(items: Iterable[Candidate | Record]) -> bytes:
     return b"".join(encoded(item.to_json()) for item in items)
 
 
-def write_data(folder: Path, problem: Problem) -> None:
-    arrays = {
-        name: getattr(problem, name) for name in _ARRAYS if getattr(problem, name) is not None
-    }
-    with (folder / DATA).with_suffix(".part").open("wb") as file:
-        np.savez(file, **arrays)
-    (folder / DATA).with_suffix(".part").replace(folder / DATA)
+def data_of(problem: Problem) -> Content:
+    arrays = {name: getattr(problem, name) for name in _ARRAYS}
+    return lambda file: np.savez(file, **{n: a for n, a in arrays.items() if a is not None})
 
 
-def write_header(
-    folder: Path, problem: Problem, options: dict[str, Any], run: Run | None = None
-) -> None:
+def header_of(problem: Problem, options: dict[str, Any], run: Run | None = None) -> bytes:
     described = {f: getattr(problem, f) for f in problem.__dataclass_fields__ if f not in _ARRAYS}
     header = {
         "format": FORMAT,
@@ -68,15 +78,39 @@ def write_header(
     }
     if run:
         header |= {"outcome": run.outcome.to_json(), "usage": vars(run.usage), "edges": run.edges}
-    write_whole(folder / HEADER, encoded(header))
+    return encoded(header)
+
+
+def set_aside(folder: Path, header: dict[str, Any], options: dict[str, Any]) -> None:
+    """Keep a finished result whole while its search goes on with these `options`."""
+
+    def copy(name: str) -> Content:
+        def write(file: IO[bytes]) -> None:
+            with (folder / name).open("rb") as source:
+                shutil.copyfileobj(source, file)
+
+        return write
+
+    copies = {} if "continued" in header else {finished(name): copy(name) for name in LOGS}
+    marked = header | {"format": FORMAT, "continued": options}
+    write_whole(folder, copies | {HEADER: encoded(marked)})
+
+
+def finished(log: str) -> str:
+    """The name under which `set_aside` keeps it."""
+    return f"finished-{log}"
+
+
+def cannot_write(folder: Path, error: Exception) -> EqsmithError:
+    return EqsmithError(f"Cannot write to {folder}: {getattr(error, 'strerror', None) or error}.")
 
 
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        raise EqsmithError(f"Cannot write to {folder}: {error.strerror}.") from None
+    except (OSError, sqlite3.Error) as error:
+        raise cannot_write(folder, error) from None
 
 
 def save_run(run: Run, folder: Path) -> None:
@@ -85,13 +119,12 @@ def save_run(run: Run, folder: Path) -> None:
             encoded(run.outcome.to_json())
         ):
             return
-        if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        if folder.exists() and (folder.is_file() or names_in(folder)):
             raise EqsmithError(f"{folder} is not empty. Save to a new folder.")
         folder.mkdir(parents=True, exist_ok=True)
-        write_data(folder, run.problem)
-        write_whole(folder / CANDIDATES, lines(run.candidates))
-        write_whole(folder / TRACE, lines(run.trace))
-        write_header(folder, run.problem, run.options, run)
+        logs = {CANDIDATES: lines(run.candidates), TRACE: lines(run.trace)}
+        header = header_of(run.problem, run.options, run)
+        write_whole(folder, {DATA: data_of(run.problem), **logs, HEADER: header})
 
 
 @contextmanager
@@ -102,6 +135,7 @@ def reading(folder: Path) -> Iterator[None]:
         raise
     except (
         OSError,
+        sqlite3.Error,
         ValueError,
         KeyError,
         TypeError,
@@ -134,14 +168,17 @@ def read_setup(path: Any) -> tuple[Problem, dict[str, Any]]:
         return Problem(**described, **arrays), header
 
 
-def read_logs(folder: Path) -> tuple[list[Candidate], list[Record]]:
+def read_logs(
+    folder: Path, problem: Problem, logs: Iterable[str] = LOGS
+) -> tuple[list[Candidate], list[Record]]:
     with reading(folder):
         candidates, records = (
-            (folder / name).read_bytes().splitlines() for name in (CANDIDATES, TRACE)
+            map(json.loads, (folder / name).read_bytes().splitlines()) for name in logs
         )
-        return [Candidate.from_json(migration.candidate(json.loads(c))) for c in candidates], [
-            Record.from_json(json.loads(r)) for r in records
-        ]
+        return (
+            [Candidate.from_json(migration.candidate(c), problem.names) for c in candidates],
+            [*map(Record.from_json, records)],
+        )
 
 
 def load_run(path: Any) -> Run:
@@ -151,7 +188,8 @@ def load_run(path: Any) -> Run:
         raise EqsmithError(
             f"The run in {folder} has not finished. Continue it with `eqsmith resume`."
         )
-    candidates, records = read_logs(folder)
+    logs = map(finished, LOGS) if "continued" in header else LOGS
+    candidates, records = read_logs(folder, problem, logs)
     with reading(folder):
         usage = Usage(**header["usage"] | {"failures": Counter(header["usage"]["failures"])})
         outcome = Outcome.from_json(header["outcome"], problem)

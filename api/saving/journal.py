@@ -7,21 +7,22 @@ alternate, so that one always matches a checkpoint, wherever the process is kill
 
 import json
 import os
+import re
 import sqlite3
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import filelock
 
-from eqsmith import migration, storage
 from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.problem import Problem
 from eqsmith.graphs import solving
 from eqsmith.graphs.search import Search, State
 from eqsmith.run import Run
+from eqsmith.saving import migration, storage
 
 LOCK, CHECKPOINTS = ".lock", "checkpoints.sqlite"
-_IDENTITY = ("method", "seed", "knowledge", "settings")
 _BUDGETS = ("max_calls", "max_tokens", "request_timeout")  # settings that a resumed run may change
 _UNFINISHED = ("interrupted", "model-failed")
 
@@ -30,11 +31,12 @@ class Journal:
     def __init__(self, out: Any, problem: Problem, options: dict[str, Any]) -> None:
         self.folder, self.problem = Path(out).expanduser(), problem
         self.finished: Run | None = None
+        self._header: dict[str, Any] = {}  # as it was found
         self._written = {storage.CANDIDATES: 0, storage.TRACE: 0}
         self._options = json.loads(storage.encoded(options))
         with storage.writing(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
-            present = {path.name for path in self.folder.iterdir()}
+            present = storage.names_in(self.folder)
         if present and LOCK not in present and storage.HEADER not in present:
             raise EqsmithError(f"{self.folder} holds other files. Choose a new or empty folder.")
         self._lock = filelock.FileLock(self.folder / LOCK, thread_local=False)
@@ -51,15 +53,16 @@ class Journal:
             raise EqsmithError(f"{cause} to {self.folder}.") from None
         try:
             if (self.folder / storage.HEADER).exists():
-                self._check(storage.read_header(self.folder))
+                self._header = storage.read_header(self.folder)
+                self._check(self._header)
+            self.saver = None
+            if not self.finished:
+                with storage.writing(self.folder):
+                    database = sqlite3.connect(self.folder / CHECKPOINTS, check_same_thread=False)
+                self.saver = SqliteSaver(database)
         except BaseException:
             self._lock.release()
             raise
-        self.saver = (
-            None
-            if self.finished
-            else SqliteSaver(sqlite3.connect(self.folder / CHECKPOINTS, check_same_thread=False))
-        )
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -68,38 +71,48 @@ class Journal:
         self._lock.release()
 
     def _check(self, header: dict[str, Any]) -> None:
-        def identity(options: dict[str, Any], name: str) -> Any:
-            return options[name] | dict.fromkeys(_BUDGETS) if name == "settings" else options[name]
-
         saved, now = header["options"], self._options
-        different = [name for name in _IDENTITY if identity(saved, name) != identity(now, name)]
-        different += ["model"] * ((saved["model"] is None) != (now["model"] is None))
-        if header["fingerprint"] != self.problem.fingerprint or different:
-            what = different[0] if header["fingerprint"] == self.problem.fingerprint else "data"
-            raise EqsmithError(f"{self.folder} holds a run with other {what}. Choose a new folder.")
-        if "outcome" in header:
-            same = all(
-                saved[name] == now[name] for name in ("time_limit", "max_samples", "settings")
-            )
-            if same and header["outcome"]["stopped"] not in _UNFINISHED:
-                self.finished = storage.load_run(self.folder)
-            elif not (self.folder / CHECKPOINTS).exists():
+        self._compare({"data": header["fingerprint"]}, {"data": self.problem.fingerprint})
+        self._compare(
+            _identity(header["problem"], saved), _identity(vars(self.problem), self._options)
+        )
+        if "outcome" not in header:
+            return
+        same = all(saved[name] == now[name] for name in ("time_limit", "max_samples", "settings"))
+        if same and header["outcome"]["stopped"] not in _UNFINISHED:
+            self._compare(_proposers(saved), _proposers(now))
+            self.finished = storage.load_run(self.folder)
+        elif not (self.folder / CHECKPOINTS).exists():
+            raise EqsmithError(f"{self.folder} was written by run.save, and cannot be continued.")
+
+    def _compare(self, saved: dict[str, Any], now: dict[str, Any]) -> None:
+        for name in saved:
+            if saved[name] != now[name]:
                 raise EqsmithError(
-                    f"{self.folder} was written by run.save, and cannot be continued."
+                    f"{self.folder} holds a run with other {name}. Choose a new folder."
                 )
 
-    def begin(
+    def stream(
+        self, graph: Any, config: Any, search: Search, options: dict[str, Any], mode: Any
+    ) -> Iterator[Any]:
+        with storage.writing(self.folder):
+            start, config = self._begin(graph, config, search, options)
+        try:
+            yield from graph.stream(start, config, stream_mode=mode, durability="sync")
+        except sqlite3.Error as error:
+            raise storage.cannot_write(self.folder, error) from None
+
+    def _begin(
         self, graph: Any, config: Any, search: Search, options: dict[str, Any]
     ) -> tuple[State | None, Any]:
         """The input and the config with which `graph` starts, or goes on."""
         config = config | {"configurable": {"thread_id": "run"}}
-        with storage.writing(self.folder):
-            if (
-                not (self.folder / storage.DATA).exists()
-                or not (self.folder / storage.HEADER).exists()
-            ):
-                storage.write_data(self.folder, self.problem)
-            storage.write_header(self.folder, self.problem, options)
+        if "outcome" in self._header:
+            storage.set_aside(self.folder, self._header, options)
+        else:
+            data = {} if self._header else {storage.DATA: storage.data_of(self.problem)}
+            header = storage.header_of(self.problem, options)
+            storage.write_whole(self.folder, {**data, storage.HEADER: header})
         with storage.reading(self.folder):
             snapshots = [
                 json.loads(path.read_bytes()) for path in self.folder.glob("snapshot-?.json")
@@ -112,7 +125,7 @@ class Journal:
             ):
                 snapshot = by_mark[past.values["saved"]]
                 self._truncate(snapshot["bytes"])
-                candidates, records = storage.read_logs(self.folder)
+                candidates, records = storage.read_logs(self.folder, self.problem)
                 saved = migration.snapshot(snapshot["search"], len(candidates))
                 search.restore(saved, candidates, records)
                 self._written = {
@@ -152,10 +165,32 @@ class Journal:
         with storage.writing(self.folder):
             sizes = self._append(search.archive.candidates, search.trace.records)
             snapshot = {"mark": mark, "bytes": sizes, "search": search.snapshot()}
-            storage.write_whole(self.folder / f"snapshot-{turn}.json", storage.encoded(snapshot))
+            storage.write_whole(self.folder, {f"snapshot-{turn}.json": storage.encoded(snapshot)})
         return {"saved": mark, "kept": turn}
 
     def finish(self, run: Run) -> None:
         with storage.writing(self.folder):
             self._append(run.candidates, run.trace.records)
-            storage.write_header(self.folder, run.problem, run.options, run)
+            header = storage.header_of(run.problem, run.options, run)
+            storage.write_whole(self.folder, {storage.HEADER: header})
+            for log in storage.LOGS:
+                (self.folder / storage.finished(log)).unlink(missing_ok=True)
+
+
+def _identity(problem: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """What a run must keep from its start to its end. Older runs have no fingerprints."""
+    names = [problem["target"], *problem["inputs"]]
+    return {
+        **{kind: [*map(problem[kind].get, names)] for kind in ("units", "descriptions")},
+        "sigma": problem["sigma_is_absolute"],
+        **{name: options[name] for name in ("method", "seed", "knowledge")},
+        "settings": options["settings"] | dict.fromkeys(_BUDGETS),
+        "model": options["model"] is None,
+        **options.get("fingerprints", {}),
+    }
+
+
+def _proposers(options: dict[str, Any]) -> dict[str, Any]:
+    """A run may go on with others, but a finished one must not pass for their work."""
+    model = re.sub(r"^https?://[^#]*", "", options["model"] or "")  # a server may move
+    return {"model": model} | ({"tools": options["tool_names"]} if "tool_names" in options else {})

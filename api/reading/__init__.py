@@ -1,0 +1,1 @@
+"""From files and tables as people have them to a Problem."""

@@ -1,0 +1,1 @@
+"""A run on disk: finished, in progress, or in an earlier format."""

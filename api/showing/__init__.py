@@ -1,0 +1,1 @@
+"""A run for the eye: progress, summaries, plots and the report."""
