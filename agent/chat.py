@@ -36,6 +36,7 @@ class Request:
     seed: int  # distinct within a run, so it also names the request in a replay
     reply_tokens: int
     grammar: str | None = None
+    temperature: float | None = None  # in place of the setting
 
 
 @dataclass

@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+LONGEST_STEP = 0.25  # seconds from node to node; in a longer gap the graph was waiting
+
 
 class Clock:
     def __init__(self, limit: float | None = None, started: float | None = None) -> None:
@@ -13,6 +15,8 @@ class Clock:
         self.started = started or time.monotonic()
         self.reserve = 0.0  # seconds kept back for the final fit
         self.interrupted = threading.Event()
+        self._nodes, self._lock = 0, threading.Lock()  # how many are running
+        self._idle_since: float | None = None
 
     def keep_back(self, seconds: float) -> None:
         """But never most of what is left: a search that is skipped is worse than a late answer."""
@@ -20,7 +24,12 @@ class Clock:
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self.started
+        now = time.monotonic()
+        return now - self.started - self._waited(now)
+
+    def _waited(self, now: float) -> float:
+        idle = now - (self._idle_since or now)
+        return idle if idle > LONGEST_STEP else 0.0
 
     @property
     def remaining(self) -> float:
@@ -39,3 +48,16 @@ class Clock:
             yield
         finally:
             self.started += time.monotonic() - before
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Around each node. A wait between nodes, as at an interrupt(), does not count."""
+        with self._lock:
+            self.started += self._waited(time.monotonic())
+            self._nodes, self._idle_since = self._nodes + 1, None
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._nodes -= 1
+                self._idle_since = None if self._nodes else time.monotonic()

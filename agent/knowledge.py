@@ -71,12 +71,15 @@ class Knowledge:
         return template
 
     def starting_forms(self, problem: Problem) -> list[Node]:
-        return [
-            _carried_over(guess.node, problem)
-            if isinstance(guess, Equation)
-            else read_formula(guess, problem.inputs, problem.target)
-            for guess in self.guesses
-        ]
+        return [read_form(guess, problem) for guess in self.guesses]
+
+
+def read_form(given: Any, problem: Problem) -> Node:
+    """A user's form: text, a SymPy expression or an Equation."""
+    if isinstance(given, Equation):
+        return _carried_over(given.node, problem)
+    text = str(given) if hasattr(given, "free_symbols") else given
+    return read_formula(text, problem.inputs, problem.target)
 
 
 def _carried_over(node: Node, problem: Problem) -> Node:

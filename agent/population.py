@@ -1,6 +1,7 @@
 """Islands, the composite fitness and Boltzmann selection (Deliberate Evolution, C.1)."""
 
 import bisect
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,6 +69,11 @@ class Population:
         bisect.insort(members, new, key=self._merit)
         del members[CAPACITY:]
         return True
+
+    def spread(self, candidates: Iterable[Candidate]) -> None:
+        """For those that belong to no island."""
+        for candidate in candidates:
+            self.add(candidate, candidate.id % len(self.islands))
 
     def select(
         self, island: int, count: int, temperature: float, rng: np.random.Generator

@@ -12,7 +12,7 @@ from eqsmith.equations.errors import ExpressionError
 from eqsmith.equations.functions import FUNCTIONS
 from eqsmith.equations.parsing import parse
 from eqsmith.equations.tree import Node
-from eqsmith.tools.solvers.inversion import solve
+from eqsmith.tools.solvers.parts.inversion import solve
 
 MOST_READ = 20_000  # characters, from the end
 MOST_CALLS = 3

@@ -32,6 +32,7 @@ class Settings:
     grammar: bool = True  # constrain compact replies, where the server can
     solvers: bool = True  # the solvers' own schedule, in the default method
     catalogue: bool | str = True  # try the named laws; a file's path adds its laws to them
+    workers: int | None = None  # processes for the solvers; by default, the cores that are free
     memory: bool = True
     tools: bool = True
     operators: str = "adaptive"  # or "uniform", or one operator's name
@@ -39,7 +40,7 @@ class Settings:
     hint: Literal["statistics", "few-shot", "zero-shot"] = "statistics"  # for statistical-hint
 
     def __post_init__(self) -> None:
-        for name in ("islands", "offspring", "max_calls", "max_tokens", "reply_tokens"):
+        for name in ("islands", "offspring", "max_calls", "max_tokens", "reply_tokens", "workers"):
             check_count(name, getattr(self, name))
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:

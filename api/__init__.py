@@ -13,16 +13,21 @@ if TYPE_CHECKING:
     from eqsmith.equations.functions import add_function
     from eqsmith.equations.trust.verdict import Verdict
     from eqsmith.estimator import SymbolicRegressor
+    from eqsmith.graphs.method import Method
+    from eqsmith.graphs.state import State
     from eqsmith.run import Run
     from eqsmith.tools.definition import tool
+    from eqsmith.tools.proposing import proposer
 
 __version__ = "0.1.0"
 __all__ = [
     "EqsmithError",
     "Equation",
     "Knowledge",
+    "Method",
     "Run",
     "Settings",
+    "State",
     "SymbolicRegressor",
     "Verdict",
     "add_function",
@@ -32,6 +37,7 @@ __all__ = [
     "fit",
     "load",
     "prepare",
+    "proposer",
     "replay",
     "resume",
     "tool",
@@ -41,11 +47,14 @@ __all__ = [
 _HOMES = {
     "Equation": "equations.equation",
     "Knowledge": "agent.knowledge",
+    "Method": "graphs.method",
     "Run": "run",
+    "State": "graphs.state",
     "Settings": "agent.settings",
     "SymbolicRegressor": "estimator",
     "Verdict": "equations.trust.verdict",
     "add_function": "equations.functions",
+    "proposer": "tools.proposing",
     "tool": "tools.definition",
 }
 

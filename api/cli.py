@@ -66,7 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     discover.add_argument(
         "--method",
         metavar="NAME",
-        help="default, deliberate, proaug, llm-sr, statistical-hint or direct",
+        help="default, deliberate, proaug, llm-sr, statistical-hint, direct, lasr or sga",
     )
     discover.add_argument("--seed", type=int, default=0)
     discover.add_argument("--out", metavar="DIR", help="save the run here as it goes")

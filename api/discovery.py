@@ -6,6 +6,7 @@ import contextlib
 import functools
 import gc
 import inspect
+import itertools
 import math
 import os
 import signal
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from eqsmith.agent.knowledge import Knowledge
     from eqsmith.agent.settings import Settings
     from eqsmith.equations.equation import Equation
+    from eqsmith.graphs.method import Method
     from eqsmith.run import Run
     from eqsmith.session import Session
 
@@ -62,8 +64,9 @@ def prepare(
     descriptions: Mapping[str, str] | None = None,
     units: Mapping[str, Any] | None = None,
     model: Any = "default",
-    method: str | None = None,
+    method: str | Method | None = None,
     tools: Sequence[Any] = (),
+    proposers: Sequence[Any] = (),
     knowledge: Knowledge | None = None,
     settings: Settings | None = None,
     time_limit: float | None = None,
@@ -72,7 +75,9 @@ def prepare(
     out: Folder | None = None,
     progress: bool | str | None = None,
     callbacks: Sequence[Any] | None = None,
-) -> Session:
+    state: type | None = None,
+    checkpointer: Any = None,
+) -> Session[Run]:
     """Search for the equation that gives `target` from the other columns.
 
     `discover` returns the Run. `prepare` returns a Session, whose graph can be changed first.
@@ -85,26 +90,42 @@ def prepare(
     model: "local", "local:<hub id or path>", a server's address, "openai:<name>",
         "vllm:<hub id>", a LangChain chat model, or None for the solvers alone.
         The default is EQSMITH_MODEL, or else "local".
-    method: "default", "deliberate", "proaug", "llm-sr", "statistical-hint" or "direct".
+    method: "default", "deliberate", "proaug", "llm-sr", "statistical-hint", "direct", "lasr",
+        "sga", or an eqsmith.Method.
     tools: functions decorated with @eqsmith.tool, or LangChain tools.
+    proposers: functions decorated with @eqsmith.proposer.
     time_limit, max_samples: the budget. With neither, the method's own number of samples.
     out: a folder in which the run is saved as it goes, and from which it is resumed.
     progress: False for none, "log" for one line an event. By default live, unless piped.
     callbacks: LangChain callback handlers.
+    state, checkpointer: a subclass of eqsmith.State and a LangGraph saver, for your own nodes.
     """
     started = time.monotonic()
     with _importing():
+        from eqsmith.graphs.state import State
+        from eqsmith.options import Options
         from eqsmith.reading.problems import read_problem
-        from eqsmith.session import Options, Session
+        from eqsmith.run import Run
+        from eqsmith.session import Session
 
     options = Options(
-        model, method, list(tools), knowledge, settings, time_limit, max_samples, seed
+        model,
+        method,
+        list(tools),
+        knowledge,
+        settings,
+        time_limit,
+        max_samples,
+        seed,
+        proposers=proposers,
     )
     problem = read_problem(data, target, inputs, sigma, descriptions, units)
-    return Session(problem, options, out, progress, callbacks, started)
+    return Session(
+        Run, problem, options, out, progress, callbacks, started, state or State, checkpointer
+    )
 
 
-def _then_run(start: Callable[P, Session]) -> Callable[P, Run]:
+def _then_run(start: Callable[P, Session[Run]]) -> Callable[P, Run]:
     @functools.wraps(start)
     def discover(*args: P.args, **kwargs: P.kwargs) -> Run:
         with start(*args, **kwargs) as session:
@@ -184,9 +205,10 @@ def catalogue(path: Folder | None = None) -> pd.DataFrame:
 def load(path: Folder) -> Run:
     """Open a run that `run.save` or `out=` wrote. It needs neither the model nor the tools."""
     with _importing():
+        from eqsmith.run import Run
         from eqsmith.saving.storage import load_run
 
-    return load_run(path)
+    return Run(**vars(load_run(path)))
 
 
 def resume(path: Folder, *, progress: bool | str | None = None, **changes: Any) -> Run:
@@ -194,29 +216,44 @@ def resume(path: Folder, *, progress: bool | str | None = None, **changes: Any) 
     functions, a LangChain `model`), and a larger `time_limit` or `max_samples` to go further."""
     started = time.monotonic()
     with _importing():
+        from eqsmith.options import Options
+        from eqsmith.run import Run
         from eqsmith.saving.storage import read_setup
-        from eqsmith.session import Options, Session
+        from eqsmith.session import Session
 
     problem, header = read_setup(path)
     options = Options.from_json(header.get("continued", header["options"]), changes)
-    with Session(problem, options, path, progress, None, started) as session:
+    with Session(Run, problem, options, path, progress, None, started) as session:
         return session.run()
 
 
 def replay(saved: Run | Folder, **changes: Any) -> Run:
-    """Run a saved search again from its recorded replies, without a server."""
+    """Run a saved search again from its recorded replies, without a server.
+
+    If it takes another course than the run did, its `notes` say so.
+    """
     with _importing():
-        from eqsmith.agent.models import Recording
+        from eqsmith.agent.models.adapters import Recording
+        from eqsmith.options import Options
         from eqsmith.run import Run
-        from eqsmith.session import Options, Session
+        from eqsmith.session import Session
 
     run = saved if isinstance(saved, Run) else load(saved)
-    name, last = run.options["model_name"], run.trace[-1].inputs
+    name, samples = run.options["model_name"], run.trace.filter("finish")[-1].inputs["samples"]
     traits = {trait: run.options.get(trait, False) for trait in ("small", "embedded")}
     model = name and Recording(name, run.trace.calls, **traits)
-    given = {"model": model, "time_limit": None, "max_samples": max(last["samples"], 1)} | changes
-    with Session(run.problem, Options.from_json(run.options, given), progress=False) as session:
-        return session.run()
+    given = {"model": model, "time_limit": None, "max_samples": max(samples, 1)} | changes
+    with Session(
+        Run, run.problem, Options.from_json(run.options, given), progress=False
+    ) as session:
+        again = session.run()
+    forms = itertools.zip_longest(*([c.node.key for c in r.candidates] for r in (run, again)))
+    if (first := next((id for id, (old, new) in enumerate(forms) if old != new), None)) is not None:
+        cause = "the search has changed since the run was made, or this is another machine"
+        if changes or run.stopped in ("time-limit", "interrupted"):
+            cause = f"it had other limits or options, or {cause}"
+        again.notes.append(f"The replay differs from the run from candidate {first} on: {cause}.")
+    return again
 
 
 def discover_many(

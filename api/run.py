@@ -1,199 +1,28 @@
-"""The result of a search."""
+"""A finished search, with all that can be done with it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from eqsmith.agent.archive import Candidate
-from eqsmith.agent.chat import Usage
-from eqsmith.agent.settings import check_count
 from eqsmith.equations import tree as t
-from eqsmith.equations.columns import find_column
-from eqsmith.equations.equation import Equation
-from eqsmith.equations.errors import EqsmithError
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.printing import infix
-from eqsmith.equations.problem import Problem
-from eqsmith.equations.trust import rivals
-from eqsmith.equations.trust.verdict import Verdict
-from eqsmith.graphs.outcome import Outcome
-from eqsmith.graphs.trace import Trace
+from eqsmith.options import Options
+from eqsmith.reading.problems import extended
+from eqsmith.results import Results
+from eqsmith.saving.storage import save_run
 
 
-@dataclass(eq=False, repr=False)
-class Run:
-    problem: Problem
-    options: dict[str, Any]
-    outcome: Outcome
-    candidates: list[Candidate]
-    trace: Trace
-    usage: Usage
-    edges: list[tuple[str, str, bool]] = field(default_factory=list)  # of the graph that ran
-
-    @property
-    def best(self) -> Equation:
-        return self.outcome.equations[self.outcome.best]
-
-    @property
-    def verdict(self) -> Verdict:
-        return self.outcome.verdict
-
-    @property
-    def rivals(self) -> list[Equation]:
-        """The plausible alternatives, the likeliest first."""
-        return [self.outcome.equations[id] for id in self.outcome.rivals]
-
-    @property
-    def named(self) -> Equation | None:
-        """The likeliest law of the catalogue: `best` itself, or the one that a new form beat."""
-        return None if self.outcome.named is None else self.outcome.equations[self.outcome.named]
-
-    @property
-    def simpler(self) -> Equation | None:
-        """The smallest equation with an error within a quarter of the best's, if it is smaller."""
-        return (
-            None if self.outcome.simpler is None else self.outcome.equations[self.outcome.simpler]
-        )
-
-    @property
-    def outliers(self) -> list[int]:
-        """The positions, counted from 0, of the rows left out of the fit."""
-        return list(self.outcome.noise.outliers)
-
-    @property
-    def notes(self) -> list[str]:
-        return self.outcome.notes
-
-    @property
-    def stopped(self) -> str:
-        """Why the search ended."""
-        return self.outcome.stopped
-
-    @property
-    def equations(self) -> pd.DataFrame:
-        """The accuracy/size front, indexed by candidate id.
-
-        It is ranked by `error`, the root mean square residual of the kind that `measure` names.
-        """
-        outcome = self.outcome
-        rows = [
-            {
-                "id": id,
-                "size": outcome.equations[id].size,
-                "error": outcome.errors[id],
-                "measure": outcome.measure,
-                "nmse": outcome.equations[id].nmse,
-                "log_odds": outcome.log_odds[id],
-                "equation": outcome.equations[id],
-                "name": outcome.equations[id].name,
-                "best": id == outcome.best,
-            }
-            for id in outcome.front
-        ]
-        return pd.DataFrame(rows).set_index("id")
-
-    @property
-    def tried(self) -> pd.DataFrame:
-        """Every candidate in the order of arrival, with its score (lower is likelier)."""
-        return self._table(self.candidates)
-
-    def _table(self, candidates: list[Candidate]) -> pd.DataFrame:
-        rows = [
-            {
-                "id": c.id,
-                "round": c.round,
-                "sample": c.sample,
-                "proposer": c.proposer,
-                "step": c.step,
-            }
-            | {
-                "size": c.node.size,
-                "score": c.score,
-                "scoring_nmse": c.nmse,
-                "equation": infix(c.node, self.problem.inputs),
-                "parents": c.parents,
-            }
-            for c in candidates
-        ]
-        return pd.DataFrame(rows).set_index("id")
-
-    def equation(self, id: int) -> Equation:
-        """Any candidate, by its id in `equations`, `tried` or `lineage()`."""
-        if id not in range(len(self.candidates)):
-            raise EqsmithError(
-                f"There is no candidate {id!r}. Ids run from 0 to {len(self.candidates) - 1}."
-            )
-        if id in self.outcome.equations:
-            return self.outcome.equations[id]
-        candidate = self.candidates[id]
-        rows = candidate.noise.surrogate(
-            self.problem.rows(candidate.claim.bounds if candidate.claim else None)
-        )
-        return Equation.of(candidate.node, self.problem, rows).under(candidate.claim)
-
-    def predict(self, data: Any) -> Array:
-        return self.best.predict(data)
-
-    def lineage(self, id: int | None = None) -> pd.DataFrame:
-        """How the best equation, or another, came about: one row a step, the earliest first."""
-        found, waiting = set(), [self.outcome.best if id is None else id]
-        self.equation(waiting[0])
-        while waiting:
-            found.add(current := waiting.pop())
-            waiting += [
-                parent for parent in self.candidates[current].parents if parent not in found
-            ]
-        return self._table([self.candidates[step] for step in sorted(found)])
-
-    def suggest(
-        self, n: int = 5, ranges: Mapping[str, tuple[float, float]] | None = None
-    ) -> pd.DataFrame:
-        """The inputs at which the best equation and its rivals disagree most, with predictions.
-
-        `ranges` may widen the data's. Without rivals, its neighbours on the front stand in.
-        """
-        check_count("n", n)
-        inputs = self.problem.inputs
-        ranges = {find_column(name, inputs, "input"): pair for name, pair in (ranges or {}).items()}
-        for name, limits in ranges.items():
-            if np.shape(limits) != (2,) or not -np.inf < limits[0] <= limits[1] < np.inf:
-                raise EqsmithError(
-                    f"The range of {name} must be two finite numbers, the lower first."
-                )
-        front, place = self.outcome.front, self.outcome.front.index(self.outcome.best)
-        others = self.outcome.rivals or [
-            id for id in front[max(place - 1, 0) : place + 2] if id != self.outcome.best
-        ]
-        equations = {"best": self.best} | {
-            f"rival {id}": self.outcome.equations[id] for id in others
-        }
-        nodes = [equation.node for equation in equations.values()]
-        points = rivals.most_telling(
-            nodes, self.problem, self.outcome.noise, min(n, rivals.POINTS), ranges
-        )
-        table = pd.DataFrame(dict(zip(self.problem.inputs, points, strict=True)))
-        predictions = {
-            f"{self.problem.target} ({label})": e.predict(table) for label, e in equations.items()
-        }
-        return table.assign(**predictions)
-
+class Run(Results):
     def extend(
         self, data: Any, *, sigma: Any = None, progress: bool | str | None = None, **changes: Any
     ) -> "Run":
         """Search again on these rows and the new ones, starting from this run's equations."""
-        from eqsmith.reading.problems import extended
-        from eqsmith.session import Options, Session
+        from eqsmith.session import Session
 
         options, both = (
             Options.from_json(self.options, changes),
             extended(self.problem, data, sigma),
         )
         options.earlier = [t.to_json(e.node) for e in (self.best, *self.rivals, self.simpler) if e]
-        with Session(both, options, progress=progress) as session:
+        with Session(Run, both, options, progress=progress) as session:
             return session.run()
 
     def plot(self, kind: str = "fit", id: int | None = None) -> Any:
@@ -210,19 +39,7 @@ class Run:
 
     def save(self, path: Any) -> None:
         """Write everything to a new folder, for `eqsmith.load`."""
-        from eqsmith.saving.storage import save_run
-
         save_run(self, Path(path).expanduser())
-
-    @property
-    def effort(self) -> str:
-        usage, model = self.usage, self.options.get("model_name")
-        asked = (
-            f"{usage.samples} samples, {usage.calls} calls and {usage.tokens} tokens of {model}"
-            if model
-            else "no model"
-        )
-        return f"{self.outcome.seconds:.1f} s, {asked}. Stopped: {self.stopped}."
 
     def __repr__(self) -> str:
         from eqsmith.showing import summary

@@ -2,145 +2,93 @@
 
 import contextlib
 import contextvars
-import dataclasses
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+import uuid
+from collections.abc import Iterator, Sequence
+from typing import Any, Generic, TypeVar
 
+from langgraph.types import Command
 from threadpoolctl import threadpool_limits
 
 from eqsmith.agent.clock import Clock
-from eqsmith.agent.knowledge import Knowledge
-from eqsmith.agent.models import Borrowed, open_model, resolve
-from eqsmith.agent.settings import Settings, check_count, check_positive
+from eqsmith.agent.models import open_model
 from eqsmith.equations import tree as t
-from eqsmith.equations.errors import EqsmithError, not_among
+from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.fitting import warm_up
 from eqsmith.equations.problem import Problem
 from eqsmith.graphs.methods import method_for
-from eqsmith.graphs.search import Search
-from eqsmith.graphs.wiring import NodeFunction, build_graph, drawn, traced
-from eqsmith.run import Run
-from eqsmith.saving.fingerprints import fingerprint
+from eqsmith.graphs.search import Brief, Search
+from eqsmith.graphs.state import State
+from eqsmith.graphs.wiring import Graph, NodeFunction
+from eqsmith.options import Options
+from eqsmith.results import Results
 from eqsmith.saving.journal import Journal
 from eqsmith.showing.progress import display_for
-from eqsmith.tools.catalogue.reading import Law, read_laws
-from eqsmith.tools.definition import as_tool
+from eqsmith.tools.catalogue.reading import read_laws
 
+R = TypeVar("R", bound=Results)
 STEPS_A_ROUND = 64  # at most, with room for users' nodes
+MOST_ROUNDS = 10**7
 FINAL_SECONDS, FINAL_SECONDS_A_ROW = 0.25, 1e-6  # what the last fit and the verdict take
-_OBJECT = "<Python object>"
+REFRESH_SECONDS = 0.25
+_START = object()
 
 
-@dataclass
-class Options:
-    model: Any
-    method: str | None
-    tools: list[Any]
-    knowledge: Any
-    settings: Any
-    time_limit: float | None
-    max_samples: int | None
-    seed: int
-    earlier: Sequence[Any] = ()  # the trees, as JSON, that the run being extended had chosen
-
-    def __post_init__(self) -> None:
-        self.model, self.method = resolve(self.model), self.method or "default"
-        self.knowledge, self.settings = self.knowledge or Knowledge(), self.settings or Settings()
-        if not isinstance(self.knowledge, Knowledge) or not isinstance(self.settings, Settings):
-            raise EqsmithError(
-                "Pass `knowledge` as an eqsmith.Knowledge, and `settings` as an eqsmith.Settings."
-            )
-        self.tools = [*map(as_tool, self.tools)]
-        check_positive("time_limit", self.time_limit)
-        check_count("max_samples", self.max_samples)
-        check_count("seed", -1 if self.seed is None else self.seed, least=0)
-        self.seed, self.max_samples = int(self.seed), self.max_samples and int(self.max_samples)
-
-    def to_json(self) -> dict[str, Any]:
-        """Functions and other objects are only marked: they are never saved."""
-
-        def plain(value: Any) -> Any:
-            if dataclasses.is_dataclass(value) and isinstance(value, Knowledge | Settings):
-                return plain(vars(value))
-            if isinstance(value, Mapping):
-                return {key: plain(entry) for key, entry in value.items()}
-            if isinstance(value, list | tuple):
-                return [*map(plain, value)]
-            if isinstance(value, Borrowed):
-                return value.spec
-            if hasattr(value, "item"):
-                return value.item()
-            return value if isinstance(value, str | int | float | None) else _OBJECT
-
-        return plain(vars(self))
-
-    def marks(self, own_laws: Sequence[Law]) -> dict[str, Any]:
-        """What tells this run's unsaved parts from others of the same kind."""
-        knowledge = self.knowledge
-        functions = [*filter(callable, [*(knowledge.functions or ()), *knowledge.extra_functions])]
-        unsaved = {
-            "predicate": knowledge.predicate,
-            "functions": functions,
-            "guesses": [t.to_json(g.node) for g in knowledge.guesses if not isinstance(g, str)],
-            "catalogue": repr(own_laws) if own_laws else None,
-        }
-        return {
-            "fingerprints": {name: fingerprint(v) if v else None for name, v in unsaved.items()},
-            "tool_names": [tool.name for tool in self.tools],
-        }
-
-    @classmethod
-    def from_json(cls, saved: Mapping[str, Any], changes: Mapping[str, Any]) -> "Options":
-        values = {field.name: saved[field.name] for field in dataclasses.fields(cls)}
-        for name in changes:
-            if name not in values:
-                raise EqsmithError(not_among("option", name, values))
-        for name, value in values.items():
-            if name not in changes and _OBJECT in repr(value):
-                raise EqsmithError(
-                    f"This run's {name} cannot be saved. Pass {name}= again, from Python."
-                )
-        values |= {
-            "knowledge": Knowledge(**values["knowledge"]),
-            "settings": Settings(**values["settings"]),
-        }
-        return cls(**values | dict(changes))
+def _brief(problem: Problem, options: Options) -> Brief:
+    settings = options.settings
+    method = method_for(options.method, settings, options.model is not None)
+    if options.proposers and not method.by_evidence:
+        raise EqsmithError(f"Proposers run in the default method, and not in {method.name}.")
+    catalogue = method.by_evidence and settings.solvers and settings.catalogue
+    return Brief(
+        problem,
+        method,
+        settings,
+        options.knowledge,
+        options.knowledge.constraints(problem),
+        tools=options.tools,
+        proposers=options.proposers,
+        laws=read_laws(None if catalogue is True else catalogue) if catalogue else (),
+        earlier=[t.from_json(form, problem.names) for form in options.earlier],
+        max_samples=options.max_samples,
+        seed=options.seed,
+    )
 
 
-class Session:
+class Session(Generic[R]):
     """A search that is set up but not yet run. Use it in a `with` block.
 
-    `graph` is the uncompiled StateGraph. A node is a function of the state, and of `search` too if
-    it takes a second argument.
+    `graph` is the uncompiled StateGraph, and `config` what it needs to run.
     """
 
     def __init__(
         self,
+        kind: type[R],
         problem: Problem,
         options: Options,
         out: Any = None,
         progress: bool | str | None = None,
         callbacks: Sequence[Any] | None = None,
         started: float | None = None,
+        state: type = State,
+        checkpointer: Any = None,
     ) -> None:
-        method = method_for(options.method, options.settings, options.model is not None)
-        # Read first: a mistake in it should not wait for a download.
-        constraints = options.knowledge.constraints(problem)
-        catalogue = method.schedule and options.settings.catalogue
-        laws = read_laws(None if catalogue is True else catalogue) if catalogue else ()
-        self._options, self._progress = options.to_json(), progress
-        self._options |= options.marks(laws if catalogue is not True else ())
+        """`kind` is the class of its result."""
+        if out is not None and checkpointer is not None:
+            raise EqsmithError("`out` brings its own checkpointer. Give only one of the two.")
+        brief = _brief(problem, options)  # first: a mistake in it should not wait for a download
+        own_laws = brief.laws if options.settings.catalogue is not True else ()
+        self._options = options.to_json() | options.marks(own_laws)
+        self._kind, self._progress, self._checkpointer = kind, progress, checkpointer
+        self._finished: R | None = None
+        self._journal: Journal | None = None
         clock = Clock(options.time_limit, started)
         clock.keep_back(FINAL_SECONDS + FINAL_SECONDS_A_ROW * len(problem))
         with contextlib.ExitStack() as stack:
-            self._journal = (
-                stack.enter_context(Journal(out, problem, self._options))
-                if out is not None
-                else None
-            )
-            self._finished = self._journal.finished if self._journal else None
+            if out is not None:
+                self._journal = journal = stack.enter_context(Journal(out, problem, self._options))
+                self._finished = kind(**vars(journal.finished)) if journal.finished else None
+                self._checkpointer = journal.saver
             self._warm_up(clock)
             model = None
             if options.model is not None and not self._finished:
@@ -150,20 +98,18 @@ class Session:
                 "small": bool(model and model.small),
                 "embedded": bool(model and model.embedded),
             }
-            self.search = Search(
-                problem, method, model, options.settings, options.knowledge, constraints,
-                options.tools, clock, options.max_samples, options.seed, laws,
-                [t.from_json(form, problem.names) for form in options.earlier],
-            )  # fmt: skip
-            stack.callback(self.search.close)
-            self.graph = build_graph(
-                self.search, self._journal.checkpoint if self._journal else None
-            )
+            self.search = search = Search(brief, model, clock)
+            stack.callback(search.close)
+            remote = bool(model and not model.embedded)
+            self.graph = Graph(lambda _: search, options.settings, remote, state)
+            brief.method.build(self.graph)
+            if self._journal:
+                self._journal.join(self.graph)
             self._stack = stack.pop_all()
-        rounds = min(self.search.max_samples, 10**7)
         self.config: Any = {
-            "recursion_limit": int(STEPS_A_ROUND * (rounds + 1)),
+            "recursion_limit": int(STEPS_A_ROUND * (min(search.max_samples, MOST_ROUNDS) + 1)),
             "run_name": "eqsmith",
+            "configurable": {"thread_id": "run" if self._journal else uuid.uuid4().hex},
         }
         self.config |= {"callbacks": list(callbacks)} if callbacks else {}
 
@@ -175,54 +121,58 @@ class Session:
         if (compiling := clock.elapsed - before) > max(2.0, clock.limit / 2):
             clock.started += compiling
 
-    def __enter__(self) -> "Session":
+    def __enter__(self) -> "Session[R]":
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
     def add_node(self, name: str, function: NodeFunction, after: str) -> None:
-        """Put a traced node on the plain edges that leave `after`."""
-        leaving = {edge for edge in self.graph.edges if edge[0] == after}
-        if not leaving:
-            raise EqsmithError(
-                not_among(
-                    "node with a plain edge called", after, sorted({a for a, _ in self.graph.edges})
-                )
-            )
-        self.graph.add_node(name, traced(name, function, self.search))  # type: ignore[call-overload]
-        self.graph.edges -= leaving
-        for first, second in [(after, name), *((name, end) for _, end in leaving)]:
-            self.graph.add_edge(first, second)
+        """Put a traced node between `after` and whatever follows it."""
+        self.graph.add_after(after, name, function)
 
     def replace_node(self, name: str, function: NodeFunction) -> None:
-        if self.graph.nodes.pop(name, None) is None:
-            raise EqsmithError(not_among("node", name, self.graph.nodes))
-        self.graph.add_node(name, traced(name, function, self.search))  # type: ignore[call-overload]
+        self.graph.replace(name, function)
 
-    def stream(self, stream_mode: Any = "updates") -> Iterator[Any]:
-        """Compile the graph and stream it, from the folder's last checkpoint if there is one."""
+    @property
+    def waiting(self) -> list[Any]:
+        """What the nodes that called `interrupt()` have asked."""
+        if not self._checkpointer or self._finished:
+            return []
+        paused = self.graph.compile(self._checkpointer).get_state(self.config)
+        return [interrupt.value for interrupt in paused.interrupts]
+
+    def stream(self, stream_mode: Any = "updates", resume: Any = _START) -> Iterator[Any]:
+        """Compile the graph and stream it, from the folder's last checkpoint if there is one.
+
+        `resume` answers an `interrupt()`.
+        """
         if self._finished:
             return
-        journal = self._journal
-        compiled = self.graph.compile(journal.saver if journal else None)
+        if resume is not _START and not self.waiting:
+            raise EqsmithError("No node is waiting. An interrupt() needs `checkpointer` or `out`.")
+        compiled, journal = self.graph.compile(self._checkpointer), self._journal
+        start: Any = {} if resume is _START else Command(resume=resume)
         # BLAS threads gain nothing on matrices this small, and would change the rounding.
         with threadpool_limits(1, "blas"):
-            if journal:
-                yield from journal.stream(
-                    compiled, self.config, self.search, self._options, stream_mode
+            if not journal:
+                yield from compiled.stream(start, self.config, stream_mode=stream_mode)
+                return
+            if resume is _START:
+                start = journal.begin(compiled, self.config, self.search, self._options)
+            with journal.guarded():
+                yield from compiled.stream(
+                    start, self.config, stream_mode=stream_mode, durability="sync"
                 )
-            else:
-                yield from compiled.stream({}, self.config, stream_mode=stream_mode)
 
-    def run(self) -> Run:
-        """Run to the end. An interrupt ends the search early and returns the best so far."""
+    def run(self, resume: Any = _START) -> R:
+        """Run to the end. Ctrl-C ends the search early and returns the best so far."""
         failures: list[BaseException] = []
         done = threading.Event()
 
         def work() -> None:
             try:
-                for _ in self.stream():
+                for _ in self.stream(resume=resume):
                     pass
             except BaseException as error:
                 failures.append(error)
@@ -235,7 +185,7 @@ class Session:
             ).start()
             while not done.is_set():
                 try:
-                    done.wait(0.25)
+                    done.wait(REFRESH_SECONDS)
                     display.refresh()
                 except KeyboardInterrupt:
                     if self.search.clock.interrupted.is_set():
@@ -245,21 +195,23 @@ class Session:
             raise failures[0]
         return self.result()
 
-    def result(self) -> Run:
+    def result(self) -> R:
         search = self.search
         if self._finished:
             return self._finished
         if search.outcome is None:
-            raise EqsmithError("The graph has not reached its finish node.")
-        edges = drawn(self.graph)
-        self._finished = Run(
+            raise EqsmithError(
+                "The graph has not reached its finish node. If a node called interrupt(), answer "
+                "it with `resume=`. That needs `checkpointer` or `out`."
+            )
+        self._finished = self._kind(
             search.problem,
             self._options,
             search.outcome,
             search.archive.candidates,
             search.trace,
             search.usage,
-            edges,
+            self.graph.drawn(),
         )
         if self._journal:
             self._journal.finish(self._finished)

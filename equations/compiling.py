@@ -6,9 +6,16 @@ from typing import Any
 
 from numba import njit
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 
 class _Cache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Without Numba's own first step, which imports the whole compiler."""
+        rtsys.initialize(context)
+        with contextlib.suppress(OSError):
+            return self._load_overload(signature, context)
+
     def save_overload(self, signature: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # such as a full disk
             super().save_overload(signature, data)

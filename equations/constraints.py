@@ -33,7 +33,7 @@ class Constraints:
         """Whether a solver may pass through this form, on its way to an answer."""
         if node.size > self.max_size + 10:
             return False
-        if self.functions is not BUILT_IN and not t.functions_in(node) <= set(self.functions):
+        if self.functions != BUILT_IN and not t.functions_in(node) <= set(self.functions):
             return False
         if self.template is None:
             return True

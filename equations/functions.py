@@ -44,6 +44,7 @@ FUNCTIONS = {
     "atanh": Function(kernel.ATANH, "np.arctanh", inverse="tanh"),
     "erf": Function(kernel.ERF, "scipy.special.erf"),
     "abs": Function(kernel.ABS, "np.abs"),
+    "heaviside": Function(kernel.STEP, "np.heaviside"),
     "min": Function(kernel.MIN, "np.minimum", arity=2),
     "max": Function(kernel.MAX, "np.maximum", arity=2),
 }

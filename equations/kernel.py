@@ -21,7 +21,7 @@ Array = NDArray[Any]
 
 CONSTANT, NUMBER, COLUMN, ADD, MULTIPLY, SQUARE, INVERT, POWER, EXP_PRODUCT = range(9)
 MIN, MAX, SAME, EXP, SQRT, LOG, LOG10, SIN, COS, TAN, SINH, COSH, TANH = range(9, 22)
-ASIN, ACOS, ATAN, ASINH, ACOSH, ATANH, ERF, ABS, CALLBACK = range(22, 31)
+ASIN, ACOS, ATAN, ASINH, ACOSH, ATANH, ERF, ABS, STEP, CALLBACK = range(22, 32)
 STATIC, NONLINEAR, LINEAR = range(3)
 BLOCK = 512  # rows at a time: memory stays flat and the registers stay in cache
 RANK_TOLERANCE = 1e-12
@@ -75,6 +75,8 @@ def _value(op: int, x: float, z: float) -> float:
         return math.atanh(x)
     if op == ERF:
         return math.erf(x)
+    if op == STEP:
+        return 1.0 if x > 0 else 0.0 if x < 0 else x + 0.5
     if op == MIN:
         return x if x < z or x != x else z
     if op == MAX:
@@ -121,7 +123,7 @@ def _slope(op: int, x: float, z: float, v: float) -> float:
         return 1 / (1 - x * x)
     if op == ERF:
         return 2 / math.sqrt(math.pi) * math.exp(-x * x)
-    return 1.0 if v == x else 0.0
+    return 1.0 if v == x and op != STEP else 0.0
 
 
 @compiled
@@ -228,7 +230,9 @@ def _triangulate(M: Array, count: int, length: int, R: Array) -> None:
             rest += row[i] * row[i]
         unit = 1.0
         if j < count - 1 and not 1e-250 < rest < 1e250:  # as with exp(k*year): squares overflow
-            unit, rest = np.abs(row[:length]).max() + 1e-300, 0.0
+            unit, rest = 1e-300, 0.0
+            for i in range(length):  # NumPy's max would make each process load SciPy
+                unit = abs(row[i]) if abs(row[i]) > unit else unit
             for i in range(length):
                 row[i] /= unit
                 rest += row[i] * row[i]

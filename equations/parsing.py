@@ -17,7 +17,14 @@ MAX_CHARACTERS = 4000
 MAX_NODES = 400
 MAX_DEPTH = 40
 
-_ALIASES = {"ln": "log", "fabs": "abs", "absolute": "abs", "minimum": "min", "maximum": "max"}
+_ALIASES = {
+    "heaviside": "step",
+    "ln": "log",
+    "fabs": "abs",
+    "absolute": "abs",
+    "minimum": "min",
+    "maximum": "max",
+}
 _RECIPROCALS = {
     "cot": "tan",
     "sec": "cos",

@@ -81,7 +81,9 @@ class Printer:
         return ("*".join(top) or "1") + (f"/{below}" if bottom else "")
 
     def call(self, function: str, arguments: list[str]) -> str:
-        return f"{self.functions.get(function, function)}({', '.join(arguments)})"
+        spelt = self.functions.get(function, function)
+        at_zero = ["0.5"] if spelt == "np.heaviside" else []
+        return f"{spelt}({', '.join([*arguments, *at_zero])})"
 
     def text(self, node: Node, within: int = SUM) -> str:
         negative, body, level = self._unsigned(node)
@@ -235,6 +237,7 @@ def _to_sympy(node: Node) -> Any:
     special = {
         "+": sympy.Add, "*": sympy.Mul, "^": sympy.Pow, "abs": sympy.Abs, "min": sympy.Min,
         "max": sympy.Max, "log10": lambda x: sympy.log(x, 10), t.HOLE: lambda x: x,
+        "heaviside": sympy.Heaviside,
     }  # fmt: skip
     if node.op in special:
         build = special[node.op]

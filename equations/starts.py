@@ -34,10 +34,14 @@ def frequencies(rows: Rows, along: Node) -> Array:
     return rows.cache["frequencies", along.key]
 
 
-def _peaks(phase: Array, y: Array) -> Array:
+def spectrum(phase: Array, y: Array) -> tuple[Array, Array]:
+    """Angular frequencies, and the complex amplitude of each, from the least phase on.
+
+    A trend is taken out first. Noise has squared amplitudes of about 1.
+    """
     span = np.ptp(phase)
     if not 0 < span < np.inf:
-        return np.ones(1)
+        return np.ones(1), np.zeros(1, complex)
     place = (phase - phase.min()) / span
     trend = np.polynomial.legendre.legvander(2 * place - 1, 2)
     wave = y - trend @ np.linalg.lstsq(trend, y)[0]
@@ -46,10 +50,16 @@ def _peaks(phase: Array, y: Array) -> Array:
     steps = 3 * len(np.unique(phase))
     size = 1 << (16 * steps).bit_length()
     grid = np.bincount(np.rint(place * size / (2 * np.pi)).astype(int), wave, size)
-    spectrum = np.abs(np.fft.rfft(grid)[1 : steps + 1])
-    padded = np.pad(spectrum, 1)
-    peaks = np.flatnonzero((spectrum >= padded[:-2]) & (spectrum >= padded[2:]))
-    return (1 + peaks[np.argsort(-spectrum[peaks])[:MOST_PEAKS]]) / span
+    amplitudes = np.fft.rfft(grid)[1 : steps + 1] / (np.linalg.norm(wave) or 1)
+    return np.arange(1, steps + 1) / span, amplitudes
+
+
+def _peaks(phase: Array, y: Array) -> Array:
+    found, amplitudes = spectrum(phase, y)
+    heights = np.abs(amplitudes)
+    padded = np.pad(heights, 1)
+    peaks = np.flatnonzero((heights >= padded[:-2]) & (heights >= padded[2:]))
+    return found[peaks[np.argsort(-heights[peaks])[:MOST_PEAKS]]]
 
 
 def draw_starts(program: Program, rows: Rows, count: int, rng: np.random.Generator) -> Array:

@@ -26,6 +26,7 @@ NESTING_COST = 2.0  # a function of a function is rare in a law, and common in a
 _COSTS = {"exp": 2.0, "abs": 1.5, "sin": 3.0, "cos": 3.0, "tanh": 3.5, HOLE: 0.0}
 _COSTS |= dict.fromkeys(("tan", "sinh", "cosh", "asin", "acos", "atan", "erf", "min", "max"), 5.0)
 _COSTS |= dict.fromkeys(("asinh", "acosh", "atanh"), 5.5)
+_COSTS["heaviside"] = 6.0
 _CALL = re.compile(r"(?<!ab)[a-z]\(")
 NO_COLUMNS: frozenset[str] = frozenset()
 

@@ -15,7 +15,7 @@ from eqsmith.equations.uncertainty import needs_all_constants
 from eqsmith.graphs.search import Proposal, Search
 from eqsmith.tools.catalogue.fitting import recognise
 from eqsmith.tools.solvers.effort import Effort
-from eqsmith.tools.solvers.simplify import simplify
+from eqsmith.tools.solvers.parts.simplify import simplify
 
 RELATION_ODDS = 6.0  # of all forms together against a constant; noise has them 3% of the time
 FORESEEN_ODDS = 2.0  # the same, if the user guessed the likeliest form or described its quantities
@@ -52,7 +52,7 @@ def choose(search: Search, round: int) -> tuple[Candidate, Settled]:
         )
     _shorten(search, archive.best, round)
     ranked = archive.leaders
-    if search.method.solvers and not ranked[0].exact:
+    if search.method.by_evidence and not ranked[0].exact:
         related = _is_related(search)
         ranked = [c for c in archive.ranked() if bool(c.node.columns) == related] or ranked
     for candidate in ranked:
@@ -66,7 +66,7 @@ def choose(search: Search, round: int) -> tuple[Candidate, Settled]:
 
 def _shorten(search: Search, best: Candidate, round: int) -> None:
     """Solvers shorten their own forms. A stated one is only shortened if it is exact."""
-    if best.proposer != "solver" and (best.exact or (search.method.solvers and not best.claim)):
+    if best.proposer != "solver" and (best.exact or (search.method.by_evidence and not best.claim)):
         node = t.anonymous(best.node, search.judge.constraints.kept_names)
         short = simplify(node, search.judge, Effort())
         if short.key != best.node.key:
@@ -87,7 +87,7 @@ def _within_bounds(search: Search, best: Candidate) -> Candidate:
 
 def _as_stated(search: Search, best: Candidate, round: int) -> Candidate:
     """The same curve in the user's own words, or else in those of a named law."""
-    if not search.method.solvers:
+    if not search.method.by_evidence:
         return best
     guesses = [c for c in search.archive.ranked() if c.proposer == "user" and c.claim]
     for guess in guesses:
@@ -98,7 +98,7 @@ def _as_stated(search: Search, best: Candidate, round: int) -> Candidate:
             break
     if (best.claim and best.claim.name) or search.judge.constraints.template:
         return best
-    law = recognise(search.laws, best.node, search.judge, search.knowledge.context)
+    law = recognise(search.brief.laws, best.node, search.judge, search.brief.knowledge.context)
     if not law:
         return best
     if best in guesses:

@@ -21,7 +21,6 @@ FULL_REPLY = 8192
 COMPACT_REPLY = {"propose": 72, "analyse": 200, "reflect": 64}
 COMPACT_SIZE = 24  # a small model only copies a longer parent, slowly
 SAMPLE_ROWS = 12
-MOST_REPORTS = 256
 TOOL_EVERY = 4  # samples
 
 
@@ -34,7 +33,7 @@ def request(
     serial = (
         (round * search.method.offspring + sample) * 3 + list(COMPACT_REPLY).index(purpose)
     ) * 16 + turn
-    seed = (zlib.crc32(str(search.seed).encode()) + serial) % (1 << 28)
+    seed = (zlib.crc32(str(search.brief.seed).encode()) + serial) % (1 << 28)
     return Request(
         purpose, messages, seed, cap, rules if search.compact and search.settings.grammar else None
     )
@@ -51,7 +50,7 @@ def _written(search: Search, candidate: Candidate) -> str:
 
 
 def problem_values(search: Search) -> dict[str, Any]:
-    problem, knowledge = search.problem, search.knowledge
+    problem, knowledge = search.problem, search.brief.knowledge
 
     def described(name: str) -> str:
         unit = problem.units.get(name) if not search.compact else None
@@ -78,15 +77,16 @@ def problem_values(search: Search) -> dict[str, Any]:
 def data_profile(search: Search) -> str:
     """The part of every prompt that describes the data."""
     method, visible = search.method, search.visible
-    if method.tools:
+    if method.shown == "profile":
         report = diagnostics.analyze_data(visible)
         return report.splitlines()[0] if search.compact else report
-    if method.hint == "zero-shot":
+    if method.shown == "zero-shot":
         return ""
     picked = search.rng("rows").permutation(len(visible))[:SAMPLE_ROWS]
+    picked = picked[visible.y[picked].argsort(kind="stable")]
     lines = [", ".join(map(quoted, visible.columns))]
     lines += [", ".join(digits(x[row], 3) for x in visible.columns.values()) for row in picked]
-    if method.hint == "statistics":
+    if method.shown == "statistics":
         lines.append(
             json.dumps(diagnostics.statistics(visible), ensure_ascii=False).replace('"', "")
         )
@@ -95,58 +95,66 @@ def data_profile(search: Search) -> str:
 
 def parent_report(search: Search, parent: Candidate) -> str:
     """The residual and dimensional parts of equation 12."""
-    if len(search.reports) > MOST_REPORTS:
-        search.reports.clear()
-    if parent.id not in search.reports:
-        sample = search.visible.thinned(diagnostics.MOST_ROWS)
-        equation = Equation.of(parent.node, sample)
+    sample = search.visible.thinned(diagnostics.MOST_ROWS)
+    reports = [diagnostics.analyze_residuals(sample, sample.y - sample.rows().values(parent.node))]
+    if sample.units:
+        reports.append(diagnostics.check_dimensions(sample, Equation.of(parent.node, sample)))
+    if search.compact:
         reports = [
-            diagnostics.analyze_residuals(sample, sample.y - sample.rows().values(parent.node))
+            shortened(r.splitlines()[0].split(",")[0].split(" (r=")[0], 90)
+            for r in reports
+            if "consistent" not in r
         ]
-        reports += [diagnostics.check_dimensions(sample, equation)] if sample.units else []
-        if search.compact:
-            reports = [
-                shortened(r.splitlines()[0].split(",")[0].split(" (r=")[0], 90)
-                for r in reports
-                if "consistent" not in r
-            ]
-        search.reports[parent.id] = "\n".join(reports)
-    return search.reports[parent.id]
+    return "\n".join(reports)
+
+
+def _is_informed(search: Search) -> bool:
+    """Whether the model was told anything from which it might recall a law."""
+    told = search.problem.descriptions or search.brief.knowledge.context
+    return search.method.by_evidence and bool(told)
 
 
 def _opening(
-    search: Search, parents: list[Candidate], operator: str, must_call: bool, blind: bool
+    search: Search,
+    parents: list[Candidate],
+    operator: str,
+    must_call: bool,
+    blind: bool,
+    analysis: str,
 ) -> Messages:
     """The first messages of a sample."""
     method, archive = search.method, search.archive
-    if search.profile is None:
-        search.profile = data_profile(search)
     if search.compact:
-        from_scratch = method.solvers and operator == "regenerate"
+        from_scratch = method.by_evidence and operator == "regenerate"
         parents = [p for p in parents[:2] if p.node.size <= COMPACT_SIZE and not from_scratch]
     parents = [] if blind else parents
     left = [f"{search.max_samples - search.usage.samples} samples"] * (
         search.max_samples < math.inf
     )
     left += [f"{max(search.clock.remaining, 0):.0f} seconds"] * (search.clock.limit < math.inf)
-    playbook = method.solvers and not search.compact
+    playbook = method.by_evidence and not search.compact
+    report = ""
+    if parents and method.shown == "profile":
+        report = search.derived(
+            ("report", parents[0].id), lambda: parent_report(search, parents[0])
+        )
     front = archive.front()[-8:] if playbook and not blind else []
     return render(
         "propose_compact" if search.compact else "propose_full",
         **problem_values(search),
         functions=search.judge.constraints.functions,
-        playbook=method.solvers,
+        playbook=method.by_evidence,
         tools=list(search.tools.values()),
-        own_tools=search.own_tools,
+        own_tools=search.brief.tools,
         turns=TURNS - 1,
-        profile=search.profile,
+        profile=search.derived("profile", lambda: data_profile(search)),
         insights=search.memory.insights,
         front=[f"{_written(search, c)}  (error {digits(c.loss, 2)})" for c in front],
         tried=search.progress.tried if playbook else [],
         budget=", ".join(left) if playbook else "",
-        analysis=shortened(search.analysis, 300) if search.compact else search.analysis,
+        analysis=shortened(analysis, 300) if search.compact else analysis,
         parents=[shown(search, parent) for parent in parents],
-        report=parent_report(search, parents[0]) if parents and method.tools else "",
+        report=report,
         operator=operator if parents else "regenerate" * bool(operator),
         must_call=must_call,
     )
@@ -154,16 +162,19 @@ def _opening(
 
 def owes_a_call(search: Search, serial: int) -> bool:
     """One in four of a small model's samples is asked to call a tool: it seldom would unasked."""
-    knowledge_first = serial < TOOL_EVERY and search.informed and not search.own_tools
+    knowledge_first = serial < TOOL_EVERY and _is_informed(search) and not search.brief.tools
     due = (serial + 1) % TOOL_EVERY == 0 and not knowledge_first
     return due and search.compact and bool(search.tools)
 
 
-def first_draft(search: Search, parents: list[Candidate], operator: str, must_call: bool) -> Draft:
-    if must_call or not (search.compact and search.informed and operator == "regenerate"):
+def first_draft(
+    search: Search, parents: list[Candidate], operator: str, must_call: bool, analysis: str = ""
+) -> Draft:
+    if must_call or not (search.compact and _is_informed(search) and operator == "regenerate"):
         # The first generation says what it knows of the subject, unswayed by any fit.
-        blind = search.method.solvers and operator == "regenerate" and not search.usage.samples
-        return Draft(_opening(search, parents, operator, must_call, blind), must_call, blind=blind)
+        blind = search.method.by_evidence and operator == "regenerate" and not search.usage.samples
+        messages = _opening(search, parents, operator, must_call, blind, analysis)
+        return Draft(messages, must_call, blind=blind)
     problem = search.problem
     quantities = [
         f"{shortened(problem.descriptions.get(name, ''), 300)} {quoted(name)}".strip()
@@ -181,10 +192,10 @@ def reply_rules(search: Search, draft: Draft, turn: int) -> str | None:
     if draft.must_call and not turn:
         used = (
             {use.name for use in search.trace.filter("call_tool").tools}
-            if search.own_tools
+            if search.brief.tools
             else set()
         )
-        tools = [tool for tool in search.own_tools if tool.name not in used] or tools
+        tools = [tool for tool in search.brief.tools if tool.name not in used] or tools
     functions = search.judge.constraints.functions
     return grammar.reply_grammar(
         search.problem, functions, tools, bool(turn) or not draft.must_call, draft.recalling

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -26,35 +26,23 @@ from eqsmith.equations.constraints import Constraints
 from eqsmith.equations.evidence.judge import Guide, Judge
 from eqsmith.equations.evidence.noise import Noise
 from eqsmith.equations.evidence.prior import Claim
+from eqsmith.equations.printing import infix
 from eqsmith.equations.problem import Problem
 from eqsmith.equations.tree import Node
-from eqsmith.graphs.methods import Method
+from eqsmith.graphs.method import Method
+from eqsmith.graphs.outcome import Outcome
 from eqsmith.graphs.trace import Record, Trace
 from eqsmith.tools.catalogue.reading import Law
 from eqsmith.tools.definition import Tool
-from eqsmith.tools.diagnostics import DIAGNOSTICS
+from eqsmith.tools.proposing import Proposer
 from eqsmith.tools.sandbox import Sandbox, run_analysis
-from eqsmith.tools.solvers.calls import SOLVERS
-from eqsmith.tools.solvers.effort import Effort
+from eqsmith.tools.solvers.team import Team
 from eqsmith.tools.solvers.workshop import Workshop
 
+T = TypeVar("T")
+MOST_DERIVED = 256
 TURNS = 4  # a sample's replies: up to three tool calls, then its answer
 visiting: contextvars.ContextVar[Record] = contextvars.ContextVar("visiting")
-
-
-class State(TypedDict, total=False):
-    """Ids and counters only. The lists have one entry for each sample of the generation."""
-
-    round: int
-    samples: int
-    islands: list[int]
-    parents: list[list[int]]
-    operators: list[str]
-    turn: int
-    children: list[int | None]
-    found: list[int]  # the generation's candidates from tools, solvers and mining
-    saved: str  # names the snapshot that goes with this checkpoint
-    kept: int  # which of the two snapshot files that is
 
 
 class Proposal(NamedTuple):
@@ -77,7 +65,6 @@ class Draft:
     calls: list[ToolCall] = field(default_factory=list)
     found: list[Candidate] = field(default_factory=list)  # by the tools that it called
     done: bool = False
-    sent: bool = False
 
 
 @dataclass
@@ -85,7 +72,6 @@ class Progress:
     """The counters that a resumed run needs."""
 
     best_losses: list[float] = field(default_factory=list)  # of the latest generations
-    stagnant: bool = False
     best_score: float = math.inf
     improved_at: float = 0.0  # the solvers' work when the best last improved
     improved_in: int = 0  # and the round
@@ -96,63 +82,92 @@ class Progress:
     notes: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Brief:
+    """All that a search is given, but for its model and its clock."""
+
+    problem: Problem
+    method: Method
+    settings: Settings
+    knowledge: Knowledge
+    constraints: Constraints
+    tools: Sequence[Tool] = ()  # the user's own
+    proposers: Sequence[Proposer] = ()
+    laws: Sequence[Law] = ()
+    earlier: Sequence[Node] = ()  # the forms that another search chose, on some of these rows
+    max_samples: int | None = None
+    seed: int = 0
+
+
 class Search:
-    def __init__(
-        self,
-        problem: Problem,
-        method: Method,
-        model: Model | None,
-        settings: Settings,
-        knowledge: Knowledge,
-        constraints: Constraints,
-        tools: Sequence[Tool],
-        clock: Clock,
-        max_samples: int | None,
-        seed: int,
-        laws: Sequence[Law] = (),
-        earlier: Sequence[Node] = (),
-    ) -> None:
-        """`earlier` are the forms that another search chose, on some of these rows."""
-        self.laws, self.earlier = laws, earlier
-        self.problem, self.method = problem, method
-        self.settings, self.knowledge = settings, knowledge
-        self.clock, self.seed, self.own_tools = clock, seed, list(tools)
-        limits = (
-            max_samples,
-            settings.max_calls if model else None,
-            settings.max_tokens if model else None,
+    """The services that nodes share, and the stores that are too bulky for the state."""
+
+    def __init__(self, brief: Brief, model: Model | None, clock: Clock) -> None:
+        self.brief, self.clock = brief, clock
+        self.problem, self.method, self.settings = brief.problem, brief.method, brief.settings
+        method, settings = brief.method, brief.settings
+        self.judge = Judge(
+            brief.problem, brief.constraints, brief.seed, not method.by_evidence, bool(brief.laws)
         )
-        self.counted_budget = any(limits)
-        self.max_samples = max_samples or (
-            math.inf if any(limits) or clock.limit < math.inf else method.samples
-        )
-        self.judge = Judge(problem, constraints, seed, not method.solvers, beside_laws=bool(laws))
-        self.archive = Archive(by_length=method.solvers)
+        self.archive = Archive(by_length=method.by_evidence)
         self.population = Population(method.islands, self.archive)
+        self.solvers = Team(self.judge, clock, brief.seed, settings.workers)
         self.policy, self.memory, self.progress = Policy(settings.operators), Memory(), Progress()
-        self.workshop = Workshop(self.judge, Effort(clock.expired))
         self.usage, self.trace = Usage(), Trace()
         self.chat = Chat(model, settings, clock, self.usage) if model else None
-        self.compact = settings.prompt_style == "compact" or (
-            settings.prompt_style == "auto" and bool(model and model.small)
-        )
         self.watchers: list[Callable[[Any], None]] = []  # given each Record and each Call
-        self.informed = method.solvers and bool(problem.descriptions or knowledge.context)
-        self.profile: str | None = None  # the data as prompts describe it
-        self.reports: dict[int, str] = {}  # on recent parents, by id
-        self.patience: dict[int, float] = {}  # the solvers', by the best candidate's id
-        self.outcome: Any = None
-        self.new_generation()
+        self.drafts: list[Draft] = []  # this generation's conversations
+        self.outcome: Outcome | None = None
+        self._derived: dict[object, Any] = {}
 
-    def new_generation(self) -> None:
-        self.drafts: list[Draft] = []
-        self.findings: list[Proposal] = []
-        self.analysis = ""
-        self.workshop.hints = self.workshop.pooled
+    @property
+    def workshop(self) -> Workshop:
+        return self.solvers.workshop
+
+    @property
+    def scheduled(self) -> bool:
+        """Whether the solvers run unasked."""
+        return self.method.by_evidence and self.settings.solvers
+
+    @property
+    def compact(self) -> bool:
+        style = self.settings.prompt_style
+        return bool(self.chat and self.chat.model.small) if style == "auto" else style == "compact"
+
+    @property
+    def counted_budget(self) -> bool:
+        """Whether the user set a budget in samples, calls or tokens."""
+        for_model = self.settings.max_calls or self.settings.max_tokens
+        return bool(self.brief.max_samples or (self.chat and for_model))
+
+    @property
+    def max_samples(self) -> float:
+        limited = self.counted_budget or self.clock.limit < math.inf
+        return self.brief.max_samples or (math.inf if limited else self.method.samples)
+
+    def derived(self, key: object, work_out: Callable[[], T]) -> T:
+        """Kept for a while. It must be something that a resumed run would work out the same."""
+        if len(self._derived) > MOST_DERIVED:
+            self._derived.clear()
+        if key not in self._derived:
+            self._derived[key] = work_out()
+        return self._derived[key]
+
+    def described(self, outcome: Candidate | str) -> dict[str, object]:
+        """For the trace."""
+        if isinstance(outcome, str):
+            return {"failure": outcome}
+        text = infix(outcome.node, self.problem.inputs)
+        return {
+            "id": outcome.id,
+            "equation": text,
+            "nmse": outcome.nmse,
+            "proposer": outcome.proposer,
+        }
 
     def rng(self, purpose: str, *counters: int) -> np.random.Generator:
         """Randomness is derived afresh, so there is none to save and none shared among threads."""
-        return np.random.default_rng([self.seed, zlib.crc32(purpose.encode()), *counters])
+        return np.random.default_rng([self.brief.seed, zlib.crc32(purpose.encode()), *counters])
 
     def note(self, **outputs: Any) -> None:
         """Add to the trace record of the node that is running."""
@@ -183,10 +198,12 @@ class Search:
 
     @cached_property
     def tools(self) -> dict[str, Tool]:
-        method = self.method
-        offered = [*DIAGNOSTICS, *SOLVERS * method.solvers] if method.tools else []
-        offered += [run_analysis] * (method.tools and method.solvers and not self.compact)
-        return {tool.name: tool for tool in (*offered, *self.own_tools * self.settings.tools)}
+        # A small model cannot write code that runs.
+        offered = [
+            tool for tool in self.method.tools if not (self.compact and tool is run_analysis)
+        ]
+        own = self.brief.tools if self.settings.tools else ()
+        return {tool.name: tool for tool in (*offered, *own)}
 
     def admit(self, proposal: Proposal, round: int, effort: int = 3) -> Candidate | str:
         """Fit, check and archive a candidate from any source, or say why it was turned away."""
@@ -221,7 +238,7 @@ class Search:
             "memory": vars(self.memory),
             "progress": vars(self.progress),
             "usage": vars(self.usage),
-            "workshop": self.workshop.snapshot(),
+            "workshop": self.solvers.to_json(),
         }
 
     def restore(
@@ -234,11 +251,12 @@ class Search:
         self.archive.candidates, self.trace.records = candidates, records
         self.archive.restart(saved["since"])
         self.population.restore(saved["population"])
-        self.workshop.restore(saved["workshop"])
+        self.solvers.restore(saved["workshop"])
         self.policy.weights = saved["policy"]
         self.memory, self.progress = Memory(**saved["memory"]), Progress(**saved["progress"])
         vars(self.usage).update(saved["usage"], failures=Counter(saved["usage"]["failures"]))
 
     def close(self) -> None:
+        self.solvers.workers.close()
         if "sandbox" in vars(self):
             self.sandbox.close()

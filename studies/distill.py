@@ -11,7 +11,7 @@ import numpy as np
 import eqsmith
 from eqsmith.agent.archive import Candidate
 from eqsmith.agent.chat import Messages
-from eqsmith.agent.models import Recording
+from eqsmith.agent.models.adapters import Recording
 from eqsmith.agent.replies import read_code, read_equation, read_tool_calls, split_reasoning
 from eqsmith.agent.settings import Settings, check_count
 from eqsmith.batches import run_batch
@@ -19,7 +19,9 @@ from eqsmith.equations import tree as t
 from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.printing import quoted, skeleton
 from eqsmith.equations.tree import Node
-from eqsmith.graphs import dialogue, evolution, prompting
+from eqsmith.graphs import prompting
+from eqsmith.graphs.methods import default
+from eqsmith.graphs.nodes import dialogue, evolution
 from eqsmith.graphs.search import Draft, Proposal, Search
 from eqsmith.prompts import render
 from eqsmith.saving.storage import encoded, writing
@@ -83,7 +85,7 @@ def _teach(task: Task, model: Any, **options: Any) -> list[Example]:
         np.errstate(all="ignore"),
     ):
         search, law = session.search, true_law(task, train)
-        evolution.survey({}, search)
+        (default if model is None else evolution).survey({}, search)
         if law is None:
             return []
         bar = max(10 * search.judge.assess(law).nmse, 1e-10)
@@ -106,7 +108,7 @@ def _fits(search: Search, reply: str, bar: float) -> bool:
     """Whether the reply, handled as a run would handle it, leads to an equation that fits."""
     search.drafts = [Draft([], reply=reply, calls=read_tool_calls(reply))]
     if search.drafts[0].calls:
-        dialogue.call_tool({"parents": [[]], "round": 1, "turn": 1}, search)
+        dialogue.call_tool({"parents": [[]], "calling": [0], "round": 1, "turn": 1}, search)
         return any(found.nmse <= bar for found in search.drafts[0].found)
     try:
         node = read_equation(reply, search.problem.inputs, search.problem.target)
@@ -198,6 +200,7 @@ def _from_model(search: Search, law: Node, bar: float) -> Iterator[Lesson]:
             f"A model can teach only where analysis code runs: {search.sandbox.fault}."
         )
     parents, failures, lessons = [search.archive[0]], list[tuple[str, str]](), []
+    analysis = ""
     without_analysis = prompting.first_draft(search, parents, "", False).messages
     for turn in range(CODE_TRIES):
         prompt = prompting.analysis_messages(search, parents, failures[-1:])
@@ -206,12 +209,12 @@ def _from_model(search: Search, law: Node, bar: float) -> Iterator[Lesson]:
         if ok and _tells_the_law(search, read_code(reply), text, law):
             return
         if ok:
-            search.analysis = text
+            analysis = text
             # Not the retry's prompt: it quotes failed code, into which the hint may have leaked.
             lessons = [("analysis", prompting.analysis_messages(search, parents, []), reply)]
             break
         failures.append((read_code(reply), text))
-    with_analysis = prompting.first_draft(search, parents, "", False).messages
+    with_analysis = prompting.first_draft(search, parents, "", False, analysis).messages
     stages = [("answer", with_analysis)] * bool(lessons)
     stages += [("answer-after-failure", without_analysis)] * bool(failures)
     for turn, (kind, prompt) in enumerate(stages):

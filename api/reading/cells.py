@@ -1,14 +1,19 @@
 """Reading numbers out of cells, of which some are text in either decimal convention."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable
 from numbers import Number
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.kernel import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 TEXT = "string[pyarrow]"
 GAP = re.compile(r"-{0,2}|[—–?.]|n/?a|n\.a\.|nan|null|none|<na>|#n/a|#[a-z/0]+[!?]")

@@ -1,14 +1,19 @@
 """Rows that sum up other rows, such as a total or a mean, and are no measurements."""
 
+from __future__ import annotations
+
 import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from eqsmith.equations.kernel import Array
 from eqsmith.reading.cells import TEXT
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _PLAIN = "(?:sub-?|grand )?total[se]?|sum|summe|somme|suma|gesamt|all|overall"
 _PLAIN += "|mean|average|avg|median|mittelwert|moyenne"

@@ -8,14 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from eqsmith.equations.columns import columns_called, find_column, split_name
 from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.units import read_unit, unit_of
 from eqsmith.reading.cells import Cells, is_text, place, without_units
-from eqsmith.reading.files import read_file
 from eqsmith.reading.summaries import summary_labels
 
 MOST_ROWS = 5_000_000
@@ -34,7 +32,8 @@ class NotNumbers(EqsmithError):
 class Table:
     """Only the columns that are asked for are read as numbers.
 
-    A column is a NumPy array of numbers, or a Series that is still to be read.
+    A column is a NumPy array of numbers, or a Series that is still to be read. Plain arrays
+    need no pandas, which is slow to import.
     """
 
     def __init__(self, data: Any, target: str = "") -> None:
@@ -43,11 +42,13 @@ class Table:
         self.units: dict[str, str] = {}  # those of quantities, and from a row of units
         self.columns: dict[str, Any] = {}
         self._cells: dict[str, Cells] = {}
-        self._index = data.index if isinstance(data, pd.DataFrame) else pd.Index([])
+        self._index: Any = data.index if hasattr(data, "iloc") else None
         if isinstance(data, str | os.PathLike):
+            from eqsmith.reading.files import read_file
+
             data, written, self.notes = read_file(Path(data).expanduser(), target)
             self.units = {n: unit for n, text in written.items() if (unit := unit_of(n, text))}
-        elif isinstance(data, pd.Series):
+        elif hasattr(data, "iloc") and data.ndim == 1:
             data = data.to_frame("x0" if data.name is None else data.name)
         elif not hasattr(data, "items"):
             data = _from_array(data)
@@ -62,7 +63,8 @@ class Table:
         for name in filter(lambda name: is_text(self.columns[name]), self.columns):
             self._take_unit_from_cells(name)
         self.own = list(self.columns)  # without an index, or what is added later
-        self.levels = [n for n in self._index.names if isinstance(n, str) and n not in self.own]
+        levels = getattr(self._index, "names", ())
+        self.levels = [n for n in levels if isinstance(n, str) and n not in self.own]
         for name in self.levels:
             self.put(name, self._index.get_level_values(name))
 
@@ -90,11 +92,9 @@ class Table:
             raise EqsmithError(
                 f"{len(column):,} rows are over the limit of {MOST_ROWS:,}. Pass a sample."
             )
-        if type(column) is not np.ndarray or column.dtype.kind not in "fiub":
-            column = pd.Series(column, name=name)
-            if isinstance(column.dtype, pd.CategoricalDtype):
-                column = column.astype(object).infer_objects()
-        self.columns[name] = column
+        column = np.array(column) if _is_list_of_numbers(column) else column
+        plain = type(column) is np.ndarray and column.dtype.kind in "fiub"
+        self.columns[name] = column if plain else _series(column, name)
 
     def find(self, name: Any) -> str:
         """A column by its name or, if none is called so, by its position."""
@@ -106,9 +106,10 @@ class Table:
     @cached_property
     def labels(self) -> dict[int, str]:
         """Of the rows that may be totals and the like, by position."""
-        texts = [self._index.to_series()] * (self._index.nlevels == 1)
-        texts += self.columns.values()
-        found = [summary_labels(pd.Series(c)) for c in reversed(texts) if is_text(c)]
+        texts = [self._index.to_series()] if getattr(self._index, "nlevels", 0) == 1 else []
+        found = [
+            summary_labels(c) for c in reversed([*texts, *self.columns.values()]) if is_text(c)
+        ]
         return {row: label for labels in found for row, label in labels.items()}
 
     def _cells_of(self, name: str) -> Cells:
@@ -130,12 +131,12 @@ class Table:
             values = cells.numbers(self._decimal_marks, bool(in_percent))
         elif column.dtype.kind not in "fiub":
             raise self._not_numbers(name)
-        elif isinstance(column, pd.Series):
+        elif not isinstance(column, np.ndarray):
             values = column.to_numpy(float, na_value=np.nan)
         else:
             values = column.astype(float)
         if (huge := np.abs(values) > LARGEST).any():
-            where = place(pd.Series(column, name=name), int(huge.argmax()))
+            where = place(_series(column, name), int(huge.argmax()))
             kind = "infinite" if np.isinf(values[huge][0]) else f"beyond ±{LARGEST:g}"
             raise EqsmithError(
                 f"The value in {where} is {kind}. Correct it, or leave the cell empty."
@@ -177,6 +178,18 @@ class Table:
                 )
             units[name] = text
         return units
+
+
+def _is_list_of_numbers(column: Any) -> bool:
+    return isinstance(column, list | tuple | range) and {*map(type, column)} <= {int, float}
+
+
+def _series(column: Any, name: str) -> Any:
+    import pandas as pd
+
+    series = pd.Series(column, name=name)
+    is_categorical = isinstance(series.dtype, pd.CategoricalDtype)
+    return series.astype(object).infer_objects() if is_categorical else series
 
 
 def _from_array(data: Any) -> dict[str, Any]:

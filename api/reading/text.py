@@ -46,7 +46,7 @@ def read_text(path: Path, target: str) -> tuple[pd.DataFrame, Layout, list[str]]
 def _decoded(path: Path) -> str:
     from bs4 import UnicodeDammit
 
-    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
+    decoded = UnicodeDammit(path.read_bytes() or b" ", user_encodings=["utf-8", "windows-1252"])
     text = (decoded.unicode_markup or "").rstrip("\x1a")
     if "\x00" in text:
         raise EqsmithError(f"{path} is not a text table. Save it as CSV (UTF-8), xlsx or Parquet.")

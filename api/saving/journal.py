@@ -5,21 +5,26 @@ node appends the new candidates and trace records, and writes a snapshot of the 
 alternate, so that one always matches a checkpoint, wherever the process is killed.
 """
 
+import itertools
 import json
 import os
 import re
 import sqlite3
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import filelock
+from langgraph.checkpoint.base import empty_checkpoint
 
 from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.problem import Problem
-from eqsmith.graphs import solving
-from eqsmith.graphs.search import Search, State
-from eqsmith.run import Run
+from eqsmith.graphs.nodes import solving
+from eqsmith.graphs.search import Search
+from eqsmith.graphs.state import State
+from eqsmith.graphs.wiring import Graph
+from eqsmith.results import Results
 from eqsmith.saving import migration, storage
 
 LOCK, CHECKPOINTS = ".lock", "checkpoints.sqlite"
@@ -30,7 +35,7 @@ _UNFINISHED = ("interrupted", "model-failed")
 class Journal:
     def __init__(self, out: Any, problem: Problem, options: dict[str, Any]) -> None:
         self.folder, self.problem = Path(out).expanduser(), problem
-        self.finished: Run | None = None
+        self.finished: Results | None = None
         self._header: dict[str, Any] = {}  # as it was found
         self._written = {storage.CANDIDATES: 0, storage.TRACE: 0}
         self._options = json.loads(storage.encoded(options))
@@ -78,7 +83,8 @@ class Journal:
         )
         if "outcome" not in header:
             return
-        same = all(saved[name] == now[name] for name in ("time_limit", "max_samples", "settings"))
+        same = all(saved[name] == now[name] for name in ("time_limit", "max_samples"))
+        same &= all(saved["settings"][name] == now["settings"][name] for name in _BUDGETS)
         if same and header["outcome"]["stopped"] not in _UNFINISHED:
             self._compare(_proposers(saved), _proposers(now))
             self.finished = storage.load_run(self.folder)
@@ -92,21 +98,29 @@ class Journal:
                     f"{self.folder} holds a run with other {name}. Choose a new folder."
                 )
 
-    def stream(
-        self, graph: Any, config: Any, search: Search, options: dict[str, Any], mode: Any
-    ) -> Iterator[Any]:
-        with storage.writing(self.folder):
-            start, config = self._begin(graph, config, search, options)
+    def join(self, graph: Graph) -> None:
+        """Add the `checkpoint` node, at the end of a round."""
+        ends = [name for name, ways in graph.branches.items() if "next_round" in ways]
+        for name in set(ends) - {"survey"}:
+            graph.add_after(name, "checkpoint", self.checkpoint)
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
         try:
-            yield from graph.stream(start, config, stream_mode=mode, durability="sync")
+            yield
         except sqlite3.Error as error:
             raise storage.cannot_write(self.folder, error) from None
 
+    def begin(
+        self, graph: Any, config: Any, search: Search, options: dict[str, Any]
+    ) -> State | None:
+        """The input with which the compiled `graph` starts, or None if it goes on."""
+        with storage.writing(self.folder):
+            return self._begin(graph, config, search, options)
+
     def _begin(
         self, graph: Any, config: Any, search: Search, options: dict[str, Any]
-    ) -> tuple[State | None, Any]:
-        """The input and the config with which `graph` starts, or goes on."""
-        config = config | {"configurable": {"thread_id": "run"}}
+    ) -> State | None:
         if "outcome" in self._header:
             storage.set_aside(self.folder, self._header, options)
         else:
@@ -118,28 +132,32 @@ class Journal:
                 json.loads(path.read_bytes()) for path in self.folder.glob("snapshot-?.json")
             ]
         by_mark = {snapshot["mark"]: snapshot for snapshot in snapshots}
-        for past in graph.get_state_history(config, limit=200) if by_mark else ():
-            if (
-                past.next in (("select_parent",), ("finish",))
-                and past.values.get("saved") in by_mark
-            ):
-                snapshot = by_mark[past.values["saved"]]
-                self._truncate(snapshot["bytes"])
-                candidates, records = storage.read_logs(self.folder, self.problem)
-                saved = migration.snapshot(snapshot["search"], len(candidates))
-                search.restore(saved, candidates, records)
-                self._written = {
-                    storage.CANDIDATES: len(search.archive),
-                    storage.TRACE: len(search.trace),
-                }
-                if search.archive.best is None:
-                    solving.revive(search, past.values["round"])
-                graph.update_state(past.config, {}, as_node="checkpoint")
-                return None, config
         assert self.saver
-        self.saver.delete_thread("run")
-        self._truncate(dict.fromkeys(self._written, 0))
-        return {}, config
+        history = (past.checkpoint["channel_values"] for past in self.saver.list(config))
+        with closing(history):
+            state = next((values for values in history if values.get("saved") in by_mark), None)
+            mark = state and state["saved"]
+            # Later steps of the next round carry the same mark.
+            for earlier in itertools.takewhile(lambda values: values.get("saved") == mark, history):
+                state = earlier
+        if not state or not mark:
+            self.saver.delete_thread("run")
+            self._truncate(dict.fromkeys(self._written, 0))
+            return {}
+        self._truncate(by_mark[mark]["bytes"])
+        candidates, records = storage.read_logs(self.folder, self.problem)
+        search.restore(
+            migration.snapshot(by_mark[mark]["search"], len(candidates)), candidates, records
+        )
+        self._written = {storage.CANDIDATES: len(candidates), storage.TRACE: len(records)}
+        if search.archive.best is None:
+            solving.revive(search, state["round"])
+        # On a clean checkpoint, since the graph that saved this state may have had other edges.
+        place = {"configurable": config["configurable"] | {"checkpoint_ns": ""}}
+        clean = self.saver.put(cast(Any, place), empty_checkpoint(), {"step": -1}, {})
+        kept = {key: value for key, value in state.items() if key in graph.stream_channels}
+        graph.update_state(clean, kept, as_node="checkpoint")
+        return None
 
     def _truncate(self, sizes: dict[str, int]) -> None:
         for name in self._written:
@@ -168,7 +186,7 @@ class Journal:
             storage.write_whole(self.folder, {f"snapshot-{turn}.json": storage.encoded(snapshot)})
         return {"saved": mark, "kept": turn}
 
-    def finish(self, run: Run) -> None:
+    def finish(self, run: Results) -> None:
         with storage.writing(self.folder):
             self._append(run.candidates, run.trace.records)
             header = storage.header_of(run.problem, run.options, run)
@@ -184,7 +202,7 @@ def _identity(problem: dict[str, Any], options: dict[str, Any]) -> dict[str, Any
         **{kind: [*map(problem[kind].get, names)] for kind in ("units", "descriptions")},
         "sigma": problem["sigma_is_absolute"],
         **{name: options[name] for name in ("method", "seed", "knowledge")},
-        "settings": options["settings"] | dict.fromkeys(_BUDGETS),
+        "settings": options["settings"] | dict.fromkeys([*_BUDGETS, "workers"]),
         "model": options["model"] is None,
         **options.get("fingerprints", {}),
     }

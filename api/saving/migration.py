@@ -1,4 +1,4 @@
-"""Runs that were saved in format 1, brought to today's format as they are read."""
+"""Runs that were saved in an earlier format, brought to today's format as they are read."""
 
 import math
 from typing import Any
@@ -8,10 +8,11 @@ _ABSOLUTE: Saved = {"floor": None, "outliers": []}
 
 
 def header(saved: Saved) -> Saved:
+    for options in filter(None, (saved["options"], saved.get("continued"))):
+        options["settings"] = {"catalogue": True, "workers": None} | options["settings"]
+        options |= {name: options.get(name, []) for name in ("earlier", "proposers")}
     if saved["format"] > 1:
         return saved
-    options = saved["options"]
-    options |= {"earlier": [], "settings": options["settings"] | {"catalogue": True}}
     if outcome := saved.get("outcome"):
         equations = outcome["equations"]
         # It kept only the plain error, over the target's spread, and no odds.
@@ -29,9 +30,15 @@ def candidate(saved: Saved) -> Saved:
 
 
 def snapshot(saved: Saved, candidates: int) -> Saved:
-    """Its scores are on another scale, so its candidates retire, to be weighed again."""
-    if "guide" in saved:
-        return saved
+    if "schedule" not in saved["workshop"]:  # the solvers keep their fits, and start from the top
+        fresh: Saved = {"schedule": None, "pending": []}
+        saved["workshop"] |= fresh | {"hints": saved["workshop"]["pooled"]}
+        del saved["progress"]["stagnant"]
+    return saved if "guide" in saved else _without_scores(saved, candidates)
+
+
+def _without_scores(saved: Saved, candidates: int) -> Saved:
+    """Format 1 had another scale, so its candidates retire, to be weighed again."""
     guide = {"noise": saved["noise"] | {"outliers": []}, "wide": saved["wide"]}
     progress = saved["progress"] | {"best_score": math.inf, "noise_checked": -1}
     islands: list[list] = [[] for _ in saved["population"]]

@@ -19,7 +19,7 @@ from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.problem import Problem
 from eqsmith.graphs.outcome import Outcome
 from eqsmith.graphs.trace import Record, Trace
-from eqsmith.run import Run
+from eqsmith.results import Results
 from eqsmith.saving import migration
 
 FORMAT = 2
@@ -68,7 +68,7 @@ def data_of(problem: Problem) -> Content:
     return lambda file: np.savez(file, **{n: a for n, a in arrays.items() if a is not None})
 
 
-def header_of(problem: Problem, options: dict[str, Any], run: Run | None = None) -> bytes:
+def header_of(problem: Problem, options: dict[str, Any], run: Results | None = None) -> bytes:
     described = {f: getattr(problem, f) for f in problem.__dataclass_fields__ if f not in _ARRAYS}
     header = {
         "format": FORMAT,
@@ -113,7 +113,7 @@ def writing(folder: Path) -> Iterator[None]:
         raise cannot_write(folder, error) from None
 
 
-def save_run(run: Run, folder: Path) -> None:
+def save_run(run: Results, folder: Path) -> None:
     with writing(folder):
         if (folder / HEADER).exists() and read_header(folder).get("outcome") == json.loads(
             encoded(run.outcome.to_json())
@@ -181,7 +181,7 @@ def read_logs(
         )
 
 
-def load_run(path: Any) -> Run:
+def load_run(path: Any) -> Results:
     problem, header = read_setup(path)
     folder = Path(path).expanduser()
     if "outcome" not in header:
@@ -194,4 +194,6 @@ def load_run(path: Any) -> Run:
         usage = Usage(**header["usage"] | {"failures": Counter(header["usage"]["failures"])})
         outcome = Outcome.from_json(header["outcome"], problem)
         edges = [(a, b, bool(conditional)) for a, b, conditional in header["edges"]]
-        return Run(problem, header["options"], outcome, candidates, Trace(records), usage, edges)
+        return Results(
+            problem, header["options"], outcome, candidates, Trace(records), usage, edges
+        )

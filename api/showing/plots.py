@@ -12,7 +12,7 @@ from eqsmith.equations.equation import Equation
 from eqsmith.equations.errors import EqsmithError, not_among
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.problem import Problem
-from eqsmith.run import Run
+from eqsmith.results import Results
 from eqsmith.showing import summary
 
 MOST_POINTS, MOST_PANELS = 2000, 9
@@ -67,7 +67,7 @@ def _inputs(problem: Problem, equation: Equation) -> list[str]:
     ] or [problem.target]
 
 
-def fit(run: Run, equation: Equation) -> Plot:
+def fit(run: Results, equation: Equation) -> Plot:
     problem = run.problem.thinned(MOST_POINTS)
     names = _inputs(problem, equation)[: max(1, len(equation.node.columns))]
     figure, axes = _panels(len(names))
@@ -91,7 +91,7 @@ def fit(run: Run, equation: Equation) -> Plot:
     return figure
 
 
-def parity(run: Run, equation: Equation) -> Plot:
+def parity(run: Results, equation: Equation) -> Plot:
     problem = run.problem.thinned(MOST_POINTS)
     figure, (panel,) = _panels(1)
     ends = [problem.y.min(), problem.y.max()]
@@ -103,7 +103,7 @@ def parity(run: Run, equation: Equation) -> Plot:
     return figure
 
 
-def residuals(run: Run, equation: Equation) -> Plot:
+def residuals(run: Results, equation: Equation) -> Plot:
     problem, noise = run.problem.thinned(MOST_POINTS), run.outcome.noise
     left = (problem.y - equation.predict(problem.columns)) * noise.weights(problem.y)
     names = _inputs(problem, equation)
@@ -120,7 +120,7 @@ def residuals(run: Run, equation: Equation) -> Plot:
     return figure
 
 
-def front(run: Run, equation: Equation) -> Plot:
+def front(run: Results, equation: Equation) -> Plot:
     table = run.equations
     errors = np.clip(table["error"].to_numpy(), 1e-18, 1e18)
     figure, (panel,) = _panels(1)
@@ -131,7 +131,7 @@ def front(run: Run, equation: Equation) -> Plot:
     return figure
 
 
-def convergence(run: Run, equation: Equation) -> Plot:
+def convergence(run: Results, equation: Equation) -> Plot:
     best = run.tried.groupby("round")["scoring_nmse"].min().cummin().clip(1e-18, 1e18)
     best[max(run.trace[-1].round, 1)] = best.iloc[-1]
     figure, (panel,) = _panels(1)
@@ -141,12 +141,12 @@ def convergence(run: Run, equation: Equation) -> Plot:
     return figure
 
 
-PLOTS: dict[str, Callable[[Run, Equation], Plot]] = {
+PLOTS: dict[str, Callable[[Results, Equation], Plot]] = {
     plot.__name__: plot for plot in (fit, parity, residuals, front, convergence)
 }
 
 
-def draw(run: Run, kind: str, equation: Equation) -> Plot:
+def draw(run: Results, kind: str, equation: Equation) -> Plot:
     if kind not in PLOTS:
         raise EqsmithError(not_among("plot", kind, PLOTS))
     return PLOTS[kind](run, equation)

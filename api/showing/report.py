@@ -11,7 +11,7 @@ import jinja2
 
 from eqsmith.equations.printing import digits
 from eqsmith.graphs.drawing import picture
-from eqsmith.run import Run
+from eqsmith.results import Results
 from eqsmith.saving.storage import encoded, write_whole, writing
 from eqsmith.showing import summary as words
 
@@ -26,11 +26,11 @@ def _template(name: str) -> jinja2.Template:
     return pages.get_template(name)
 
 
-def summary(run: Run) -> str:
+def summary(run: Results) -> str:
     return _template("summary.html").render(run=run)
 
 
-def _timeline(run: Run) -> dict[str, Any]:
+def _timeline(run: Results) -> dict[str, Any]:
     """Prompts repeat most of their paragraphs, so each is stored once."""
     paragraphs: dict[str, int] = {}
     records = json.loads(encoded([record.to_json() for record in run.trace]), parse_constant=str)
@@ -42,8 +42,8 @@ def _timeline(run: Run) -> dict[str, Any]:
     return {"records": records, "paragraphs": list(paragraphs)}
 
 
-def write(run: Run, path: Path) -> Path:
-    from eqsmith.showing.plots import PLOTS
+def write(run: Results, path: Path) -> Path:
+    from eqsmith.showing.plots import PLOTS, draw
 
     totals: dict[str, list[float]] = defaultdict(lambda: [0, 0.0, 0])
     for record in run.trace:
@@ -51,7 +51,9 @@ def write(run: Run, path: Path) -> Path:
             a + b
             for a, b in zip(totals[record.node], (1, record.seconds, record.tokens), strict=True)
         ]
-    figures = {kind: base64.b64encode(run.plot(kind)._repr_png_()).decode() for kind in PLOTS}
+    figures = {
+        kind: base64.b64encode(draw(run, kind, run.best)._repr_png_()).decode() for kind in PLOTS
+    }
     page = _template("report.html").render(
         run=run, figures=figures, totals=totals, graph=picture(run.edges), timeline=_timeline(run),
         lineage=run.lineage().reset_index().to_dict("records"),

@@ -10,7 +10,7 @@ from eqsmith.equations.equation import Equation
 from eqsmith.equations.printing import digits, quoted
 
 if TYPE_CHECKING:
-    from eqsmith.run import Run
+    from eqsmith.results import Results
 
 _MEASURES = {
     "absolute": "RMS error",
@@ -27,7 +27,7 @@ class Alternative(NamedTuple):
     standing: str  # beside the best
 
 
-def measure(run: Run) -> str:
+def measure(run: Results) -> str:
     return _MEASURES[run.outcome.measure]
 
 
@@ -52,7 +52,7 @@ def constants(equation: Equation) -> list[tuple[str, str, str, str, str]]:
     ]
 
 
-def _standing(run: Run, id: int) -> str:
+def _standing(run: Results, id: int) -> str:
     outcome, against = run.outcome, -run.outcome.log_odds[id]
     error = f"error {digits(outcome.errors[id], 3)}"
     if math.isnan(against):  # saved in format 1
@@ -64,7 +64,7 @@ def _standing(run: Run, id: int) -> str:
     return f"{error}; odds 1 to {odds}" if against > 0 else f"{error}; odds {odds} to 1"
 
 
-def alternatives(run: Run) -> Iterator[Alternative]:
+def alternatives(run: Results) -> Iterator[Alternative]:
     outcome = run.outcome
     roles = dict.fromkeys(outcome.rivals, "Rival")
     if outcome.simpler is not None:
@@ -78,7 +78,7 @@ def alternatives(run: Run) -> Iterator[Alternative]:
         yield Alternative(role, outcome.equations[id], _standing(run, id))
 
 
-def text(run: Run) -> str:
+def text(run: Results) -> str:
     best, target = run.best, quoted(run.problem.target)
     lines = [f"{target} = {best}"]
     if best.constants and best.node.columns:

@@ -16,6 +16,7 @@ STEPS, EDGE = np.linspace(-0.5, 1, 10), 3  # along that reach, from inside; the 
 MOST_RATIO = 4.0  # and at most this factor, on a logarithmic axis
 STEADY_CHANGE = 0.5  # of the target's range: a form that goes on as it did changes by less
 SLIGHT_TURN = 0.1  # of the target's range: going back by less counts in proportion
+FEW_INPUTS = 2
 GRID = 200
 POLE_HEIGHT = 1e3  # times the largest value that the form has on any row
 MOST_CANCELLED = 1e11
@@ -94,6 +95,10 @@ def _cost_past_the_data(node: Node, rows: Rows) -> float:
         STEADY_CHANGE, REACH * sizes.max() / (np.median(sizes) or sizes.max() or 1.0)
     )
     cost = 2 * math.log(max(np.abs(past - edge).max() / allowed, 1))
+    if len(node.columns) > FEW_INPUTS and len(rows) > PRIOR.behaviour_rows * len(
+        node.columns
+    ):  # among so many lines, some will always turn
+        return min(cost, PRIOR.blow_up)
     values = np.where(np.isfinite(values), values, edge)
     onward = values * np.sign(values[:, 1:2] - values[:, :1])
     back = (np.maximum.accumulate(onward, axis=1) - onward).max() / span

@@ -1,5 +1,6 @@
 """The judge fits a form and weighs it: its cost under the objective, plus its cost in the prior."""
 
+import copy
 import dataclasses
 import math
 from typing import NamedTuple
@@ -27,7 +28,7 @@ from eqsmith.equations.program import Bounds, Program, Rows
 from eqsmith.equations.tree import Node
 from eqsmith.equations.uncertainty import Curvature, standard_errors
 
-SEARCH_ROWS, WIDE_ROWS = 128, 400
+SEARCH_ROWS, WIDE_ROWS, LAWLESS_ROWS = 128, 400, 1500
 PAPERS_SPLIT_FROM = 20  # rows
 PATTERN_Z = 3.5  # neighbouring residuals this alike show misfit
 COARSE_FIT = 0.1  # typical error over typical value
@@ -48,6 +49,7 @@ class Guide:
 
     noise: Noise
     wide: bool = False  # more rows, and typical ones, as rough data need
+    lawless: bool = False  # no law is in sight, and approximations need more rows still
     loose: bool = False  # the scatter is too large for the data to pin any scale at a round number
 
 
@@ -86,10 +88,22 @@ class Judge:
         rows = rows.aimed(rows.y, rows.w / (size or 1))
         usable = kept[kept >= data.held_out]
         spread = np.setdiff1d(self._spread, guide.noise.outliers)
-        self._search = usable[:WIDE_ROWS] if guide.wide else spread
+        self._search = (
+            usable[: LAWLESS_ROWS if guide.lawless else WIDE_ROWS] if guide.wide else spread
+        )
         self.fitting = rows.take(usable)
         self.search = dataclasses.replace(rows.take(self._search), source=self.fitting)
         self._search_spread = self.search.spread()
+
+    def portable(self) -> "Judge":
+        """A copy for another process, with none of the table but the rows that it works on."""
+        other, data = copy.copy(self), copy.copy(self.data)
+        other.problem = data.problem = dataclasses.replace(
+            self.problem, X=data.rows.X, y=data.rows.y, sigma=None, labels=None
+        )
+        data.counted = data.index = np.arange(len(data))
+        other.data, other.objective = data, self.objective.on(data)
+        return other
 
     def search_rows_under_each_error(self) -> list[Rows]:
         """The `search` rows with absolute errors and, if the target allows them, relative ones."""
@@ -101,8 +115,12 @@ class Judge:
 
     def rough_score(self, node: Node, loss: float) -> float:
         """The score as the solvers can afford it, from the loss on the `search` rows."""
-        rows, constants = len(self.search), t.count_constants(node)
-        fit = surprise((loss + 1e-26) * rows, self._search_spread, rows, constants)
+        rows, constants = (
+            PRIOR.counted_rows(len(self.search), len(self.search.names)),
+            t.count_constants(node),
+        )
+        spread = self._search_spread * rows / len(self.search)
+        fit = surprise((loss + 1e-26) * rows, spread, rows, constants)
         return fit + PRIOR.search_cost(node, rows)
 
     def searchable(self, node: Node) -> Node:

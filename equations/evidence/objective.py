@@ -5,8 +5,8 @@ the constants are taken to move the curve by a share of the target's spread. Tha
 and however the form is written, and leaves a closed form that needs only the residuals.
 """
 
+import copy
 import math
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -23,8 +23,10 @@ from eqsmith.equations.tree import Node
 NOISE_RANGE = 1.5  # nats for not knowing the errors' size, to some four decades
 CHANCE_Z = 2.0  # this much likeness of neighbouring residuals is no sign of misfit
 MOST_LIKENESS = 0.8  # of neighbouring errors; more is misfit
+SERIES_INPUTS = 2  # a table with more is no series, and likeness in it is misfit
 REFIT_REACH = 40.0  # nats behind the likeliest noise, past which a refit will not close the gap
 LEAST_LOSS = 0.3  # in variances of rounding: a closer fit is luck
+MOST_NOISES = 64  # that are kept ready
 EXACT_ROWS = 40  # rounding errors are not Gaussian, so their size counts for no more rows
 
 
@@ -90,8 +92,23 @@ class Objective:
         self.suspects = () if plain else data.strays  # the rows that a form may leave out
         given = plain or data.problem.sigma is not None
         self.floors = [None] if given else noises.floors_for(data.rows.y[data.without(data.strays)])
-        self.share = min(1.0, PRIOR.most_rows / len(data))  # of a row's worth, that each has
-        self._scaled = lru_cache(maxsize=64)(lambda noise: _Scaled(data, noise))
+        # Of a row's worth, that each has.
+        self.share = PRIOR.counted_rows(len(data), len(data.rows.names)) / len(data)
+        self._may_drift = not plain and len(data.rows.names) <= SERIES_INPUTS
+        self._by_noise: dict[Noise, _Scaled] = {}
+
+    def _scaled(self, noise: Noise) -> _Scaled:
+        if len(self._by_noise) > MOST_NOISES:
+            self._by_noise = {}
+        if noise not in self._by_noise:
+            self._by_noise[noise] = _Scaled(self.data, noise)
+        return self._by_noise[noise]
+
+    def on(self, data: Dataset) -> "Objective":
+        """For a copy of its data, with nothing kept that can be worked out again."""
+        other = copy.copy(self)
+        other.data, other._by_noise = data, {}
+        return other
 
     def fitting(self, noise: Noise) -> Rows:
         return self._scaled(noise).fitting
@@ -118,7 +135,7 @@ class Objective:
         log_weight = scaled.log_weight - min(misfit, 1) * max(scaled.head_start, 0)
         cost += self.share * (scaled.outlier_cost - scaled.count * log_weight)
         cost += PRIOR.relative_error * (noise.floor is not None)
-        if node.columns and not self.plain:  # as under errors that follow a first-order process
+        if node.columns and self._may_drift:  # as under errors that follow a first-order process
             shared = min(max(likeness, 0), MOST_LIKENESS)
             cost += min(sums[2] / 2 * math.log1p(-(shared**2)) + PRIOR.correlated, 0)
         error = math.sqrt(squares / scaled.count) * math.exp(-log_weight)

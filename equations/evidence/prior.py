@@ -45,10 +45,17 @@ class Prior:
     runaway: float = 3.0  # the most for a constant that has run off to a limit of the form
     round_number: float = 5.0  # few scales are round in the units that people happen to use
     # Misfit is not noise, and on a long table there is always more of it to chase.
-    most_rows: int = 500  # no table counts for more
+    most_rows: int = 500  # no curve or surface counts for more,
+    rows_an_input: int = 300  # and no wider table for more than this many an input
     behaviour_rows: int = 50  # past this many, the costs of behaviour grow with the table
-    readable_size: int = 36  # past this many nodes, each must cut the squared error
+    readable_size: int = 36  # past this many nodes,
+    readable_an_input: int = (
+        18  # or this many for each of its inputs, each must cut the squared error
+    )
     unreadable: float = 0.06  # by this share
+
+    def counted_rows(self, rows: int, inputs: int) -> int:
+        return min(rows, self.most_rows if inputs <= 2 else self.rows_an_input * inputs)
 
     def search_cost(self, node: Node, rows: float) -> float:
         """For a form that was picked for its fit. The objective charges for its constants."""
@@ -56,7 +63,9 @@ class Prior:
             return 0.0
         parts = t.description_length(node) - CONSTANT_COST * t.count_constants(node)
         parts += sum(self._power_cost(*n.args) for _, n in t.walk(node) if n.op == "^")
-        unread = max(node.size - self.readable_size, 0)
+        unread = max(
+            node.size - max(self.readable_size, self.readable_an_input * len(node.columns)), 0
+        )
         return parts + min(rows, self.most_rows) / 2 * self.unreadable * unread
 
     def _power_cost(self, base: Node, exponent: Node) -> float:

@@ -90,7 +90,7 @@ def _free(node: Node, absorbed: bool) -> Node:
     if not node.columns:
         plain = node.free or not node.args
         return _scaled(node if plain else t.number(_value(node)), absorbed)
-    if node.op == "column" or _is_from_origin(node):
+    if node.op in ("column", "heaviside") or _is_from_origin(node):  # no fit can move a step
         return _scaled(node, absorbed)
     if node.op == "+" and (spread := t.add(*map(_spread, node.args))).key != node.key:
         return _free(spread, absorbed)

@@ -61,7 +61,9 @@ def test_each_function_has_the_right_value_and_slope(name):
     reference = eval(FUNCTIONS[name].numpy, {"np": np, "scipy": scipy})
 
     def expected(k):
-        return reference(k * X[0] + shift, *[X[1] / 3] * bool(other))
+        return reference(
+            k * X[0] + shift, *[X[1] / 3] * bool(other), *[0.5] * (name == "heaviside")
+        )
 
     program = Program(tree.with_constants(node, iter([tree.constant(0.4)])), NAMES)
     values, slopes = program.sweep(X)

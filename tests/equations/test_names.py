@@ -9,7 +9,7 @@ import eqsmith
 from eqsmith.equations import tree
 from eqsmith.equations.parsing import parse
 from eqsmith.equations.program import evaluate
-from eqsmith.tools.solvers.inversion import expanded
+from eqsmith.tools.solvers.parts.inversion import expanded
 
 ODD = ["price ($)", "a$,b", "$_1", "ln(q)", "z", "A", "θ", "2", "u v", "c0", "lambda", "#", "e"]
 S = np.array([0.5, 1, 2, 4, 8, 16])

@@ -19,7 +19,7 @@ from eqsmith.equations.tree import Node
 from eqsmith.equations.uncertainty import needs_all_constants
 from eqsmith.tools.catalogue.matching import Trial, trials
 from eqsmith.tools.catalogue.reading import MOST_INPUTS, Law
-from eqsmith.tools.solvers.groups import relevant
+from eqsmith.tools.solvers.parts.variables import relevant
 
 MOST_TRIALS = 160
 ALWAYS_TRIED = 24  # the likeliest, even when the time is up

@@ -13,7 +13,7 @@ import numpy as np
 
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.printing import identifiers
-from eqsmith.tools.definition import shortened, tool
+from eqsmith.tools.definition import MOST_CHARACTERS, shortened, tool
 
 SECONDS = 10.0
 MEMORY = 1 << 30  # bytes, beyond the libraries and the data
@@ -94,7 +94,7 @@ class Sandbox:
         except (OSError, ValueError):
             return Outcome(False, "The sandbox has stopped.")
 
-    def run(self, code: str) -> Outcome:
+    def run(self, code: str, most: int = MOST_CHARACTERS) -> Outcome:
         """Call the `extract_dataset_info` that `code` defines, on the columns."""
         with self._lock:
             if self.fault:
@@ -102,7 +102,7 @@ class Sandbox:
             ok, text = self._exchange(
                 {"code": code, "seconds": max(min(SECONDS, self._time_left()), 0.1)}
             )
-        return Outcome(ok, shortened(text))
+        return Outcome(ok, shortened(text, most))
 
     def close(self) -> None:
         if self._process and self._process.returncode is None:

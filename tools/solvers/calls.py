@@ -9,14 +9,22 @@ from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.parsing import parse
 from eqsmith.equations.tree import Node
 from eqsmith.tools.definition import tool
-from eqsmith.tools.solvers import forms, schedule
-from eqsmith.tools.solvers.library import joined, listed
 from eqsmith.tools.solvers.mining import mine
+from eqsmith.tools.solvers.parts.library import joined, listed
+from eqsmith.tools.solvers.parts.shelves import FEW_COLUMNS
+from eqsmith.tools.solvers.parts.subsets import Beam, sums
+from eqsmith.tools.solvers.parts.views import View
 from eqsmith.tools.solvers.pool import Entry
-from eqsmith.tools.solvers.views import View
+from eqsmith.tools.solvers.proposers.factor_products import PLAIN_FACTORS, products
+from eqsmith.tools.solvers.proposers.sparse_sums import FIRST_TERMS
+from eqsmith.tools.solvers.tasks import proposer
 from eqsmith.tools.solvers.workshop import Workshop
 
 MOST_PARTS = 24
+BATCHES = 4  # of starts, for the form as it was asked for
+MISSING_TERMS = Beam(depth=2, width=6, evidence=12)
+FACTORS_BEAM = 8
+ROUNDS_OF_EDITS = 6
 
 
 def _read(workshop: Workshop, text: str) -> Node:
@@ -27,7 +35,7 @@ def _view(workshop: Workshop, target: str) -> View:
     left = _read(workshop, target) if target else workshop.judge.problem.column(workshop.target)
     if left.free or not left.columns:
         raise EqsmithError(f"The target must be made of columns, such as log({workshop.target}).")
-    if (view := workshop.view(left)) is None:
+    if (view := workshop.shelves.view(left)) is None:
         raise EqsmithError(f"{target} is undefined on some rows, or never changes.")
     return view
 
@@ -45,12 +53,14 @@ def fit_terms(workshop: Workshop, terms: list[str], target: str = "") -> dict[st
     view, rng = _view(workshop, target), np.random.default_rng(0)
     given = [_read(workshop, term) for term in terms[:MOST_PARTS]]
     whole = t.add(t.constant(), *[t.multiply(t.constant(), term) for term in given])
-    fitted = workshop.effort.fit(whole, view.rows, rng, 4).node
+    fitted = workshop.effort.fit(whole, view.rows, rng, BATCHES).node
     parts = [t.split_coefficient(term)[1] for term in t.terms(fitted)]
-    search = workshop.terms(view, 2000, len(view.names) <= 3)
-    rights = [fitted, *forms.sums(view.rows, search, parts, 2, 6, 12)]
+    search = workshop.shelves.terms(
+        view, FIRST_TERMS, len(view.names) <= FEW_COLUMNS, workshop.effort
+    )
+    rights = [fitted, *sums(view.rows, search, parts, MISSING_TERMS)]
     if workshop.target not in fitted.columns:
-        workshop.pool_terms(fitted)
+        workshop.take_hints(fitted)
     return _evidence(workshop, workshop.offer_under(view, rights, "fit_terms"))
 
 
@@ -63,13 +73,12 @@ def fit_factors(workshop: Workshop, factors: list[str]) -> dict[str, Any]:
     ]
     own = listed(view.rows, [factor for factor in given if not factor.free]).logarithms()
     own.costs = np.zeros(len(own))
-    library = joined([own, workshop.library(view, "factors", 5000, False)]).distinct(
-        6000, centred=True
-    )
-    rights = list(forms.products(view.rows, view.names, library, 8, workshop.effort))
+    library = joined([own, workshop.shelves.library(view, "factors", PLAIN_FACTORS, False)])
+    library = library.distinct(len(library), centred=True)
+    rights = list(products(view, library, FACTORS_BEAM, workshop.effort))
     powers = [t.power(x, t.constant()) for x in view.columns if view.rows.values(x).min() > 0]
     rights.append(
-        workshop.effort.fit(t.multiply(t.constant(), *powers, *given), view.rows, rng, 4).node
+        workshop.effort.fit(t.multiply(t.constant(), *powers, *given), view.rows, rng, BATCHES).node
     )
     return _evidence(workshop, workshop.offer_under(view, rights, "fit_factors"))
 
@@ -79,7 +88,7 @@ def solve_under(workshop: Workshop, target: str) -> dict[str, Any]:
     """Search for sums and products that give a transform of the target, such as its log or its
     ratio to some inputs."""
     view, rng = _view(workshop, target), np.random.default_rng(0)
-    solvers = (schedule.factor_products, schedule.sparse_sums, schedule.power_sums)
+    solvers = map(proposer, ("factor_products", "sparse_sums", "power_sums"))
     rights = (right for solver in solvers for right in solver(workshop, view, rng, 1))
     return _evidence(workshop, workshop.offer_under(view, rights, "solve_under"))
 
@@ -88,7 +97,9 @@ def solve_under(workshop: Workshop, target: str) -> dict[str, Any]:
 def search_near(workshop: Workshop, expression: str) -> dict[str, Any]:
     """Complete a rough form: insert constants, prune it, and try edits of every part."""
     node = t.anonymous(parse(expression, workshop.judge.problem.inputs))
-    return _evidence(workshop, mine(workshop, [(node, None)], np.random.default_rng(0), 6))
+    return _evidence(
+        workshop, mine(workshop, [(node, None)], np.random.default_rng(0), ROUNDS_OF_EDITS)
+    )
 
 
 SOLVERS = (fit_terms, fit_factors, solve_under, search_near)

@@ -9,6 +9,7 @@ from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.pool import Entry
 from eqsmith.tools.solvers.workshop import Workshop
 
+MOST_CONSTANTS = 12
 MOST_EDITED = 4  # of a generation's proposals, so that a large one is not held up
 
 
@@ -53,11 +54,11 @@ def mine(
     fitted = []
     for node, source in proposals:
         node = t.anonymous(node, shop.judge.constraints.kept_names)
-        forms = {form.key: form for form in (node, *_variants(node)) if form.free <= 12}
+        forms = {form.key: form for form in (node, *_variants(node)) if form.free <= MOST_CONSTANTS}
         offered = [shop.offer(form, "mining", source, rng) for form in forms.values()]
         if found := [entry for entry in offered if entry and entry.loss < np.inf]:
             fitted.append(min(found, key=shop.length))
-            shop.pool_terms(fitted[-1].node)
+            shop.take_hints(fitted[-1].node)
     results: list[Entry] = []
     for start in sorted(fitted, key=shop.length)[:MOST_EDITED]:
         best = start

@@ -10,7 +10,7 @@ from pydantic import SecretStr
 
 from eqsmith.agent.chat import ModelError, Reply, Request, fit_to_keep, most_tokens
 from eqsmith.agent.clock import Clock
-from eqsmith.agent.models import read_message
+from eqsmith.agent.models.adapters import read_message
 from eqsmith.agent.settings import Settings
 from eqsmith.equations.errors import not_among
 
@@ -110,7 +110,8 @@ class Server:
         if self.context:
             cap = min(cap, max(self.context - most_tokens(request.messages), 64))
         # Servers differ in which of the two caps they read.
-        wanted = dict(zip(_OPTIONAL, (settings.temperature, request.seed, cap, cap), strict=True))
+        temperature = settings.temperature if request.temperature is None else request.temperature
+        wanted = dict(zip(_OPTIONAL, (temperature, request.seed, cap, cap), strict=True))
         body: dict[str, Any] = {
             key: value for key, value in wanted.items() if key not in self._refused
         }

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from eqsmith.agent.archive import Candidate
 from eqsmith.equations.equation import Equation
 from eqsmith.equations.trust.final import Settled
 from eqsmith.equations.trust.verdict import judge_equation
-from eqsmith.graphs import choosing, solving
+from eqsmith.graphs import choosing, patience
 from eqsmith.graphs.outcome import Outcome
-from eqsmith.graphs.search import Search, State
+from eqsmith.graphs.search import Search
+from eqsmith.graphs.state import State
 
 NEARLY_AS_GOOD = 1.25  # times the best equation's error
 CLEARLY_BETTER = 0.99  # times the error of the one before it on the front
@@ -20,14 +22,14 @@ THOROUGH_WORK = 1500  # units of the solvers', before which "no relation" would 
 
 
 def stop_reason(state: State, search: Search) -> str | None:
-    chat, best, scheduled = search.chat, search.archive.best, search.method.schedule
+    chat, best, scheduled = search.chat, search.archive.best, search.scheduled
     if search.clock.interrupted.is_set():
         return "interrupted"
     if chat and chat.fault:
         return "model-failed"
     # An exact guess does not silence the model.
     heard = state["round"] > 0 or not chat or not (best and best.node.columns)
-    if best and best.exact and heard and (not scheduled or solving.converged(search)):
+    if best and best.exact and heard and (not scheduled or patience.converged(search)):
         return "exact"
     if not search.problem.inputs:
         return "converged"
@@ -40,9 +42,13 @@ def stop_reason(state: State, search: Search) -> str | None:
     # A model gets the samples that the user named, or else a few generations since the last gain.
     quiet = state["round"] - search.progress.improved_in
     model_done = not chat or (not search.counted_budget and quiet >= (1 if chat.model.small else 4))
-    if scheduled and state["round"] and model_done and solving.converged(search):
+    if scheduled and state["round"] and model_done and patience.converged(search):
         return "converged"
     return None
+
+
+def next_round(state: State, search: Search) -> Literal["select_parent", "finish"]:
+    return "finish" if stop_reason(state, search) else "select_parent"
 
 
 def _front(best: int, equations: dict[int, Equation], errors: dict[int, float]) -> list[int]:
@@ -143,5 +149,5 @@ def finish(state: State, search: Search) -> State:
     with np.errstate(all="ignore"):
         outcome = search.outcome = _conclude(search, state["round"], stopped)
     best = outcome.equations[outcome.best]
-    search.note(best=str(best), verdict=outcome.verdict.kind, stopped=stopped)
-    return {}
+    search.note(best=str(best), verdict=outcome.verdict.kind)
+    return {"answer": outcome.best, "stopped": stopped}

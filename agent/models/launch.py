@@ -44,7 +44,7 @@ class Launched:
         self.small, self.secrets = self._server.small, self._server.secrets
 
     def _when_ready(self) -> Any:
-        from eqsmith.agent.server import Server, is_healthy
+        from eqsmith.agent.models.server import Server, is_healthy
 
         while not is_healthy(self.address):
             if self._process.poll() is not None:
@@ -67,7 +67,7 @@ class Launched:
 
 
 def embedded(name: str, clock: Clock) -> Launched:
-    from eqsmith.agent.weights import gguf_file
+    from eqsmith.agent.models.weights import gguf_file
 
     with clock.paused():
         path = gguf_file(name)

@@ -6,7 +6,7 @@ tried together with its slope, which refines its inner constant to first order.
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +14,25 @@ import numpy as np
 from eqsmith.equations import tree as t
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.numbers import CONSTANT_COST
+from eqsmith.equations.program import Rows
 from eqsmith.equations.tree import Node
-from eqsmith.tools.solvers.effort import Effort
-from eqsmith.tools.solvers.library import Library
+from eqsmith.tools.solvers.effort import COSTS, Effort
+from eqsmith.tools.solvers.parts.library import Library
 
 INDEPENDENT = 1e-14  # least share of a column's squared length that must be new
+NOTHING_LEFT = 1e-13  # of a sum of squares, for each row: rounding
+SWAP_GAIN = 0.5  # swaps go on while they cut the loss to this share
+NEAR_GRID = 0.7  # how far an inner constant may move from its entry's, as a logarithm
+SHORTLIST = 8  # times the beam's width, since many additions are of one family
+FIRST_TERMS, AT_ONCE = 320, 64  # that are each given their best partner
+FIRST_JITTER = 1.5  # nats, on the costs by which those are drawn
+SINGLES = 4  # times as many subsets of one term are handed in: local search grows from them
+
+
+class Beam(NamedTuple):
+    depth: int  # terms in a subset
+    width: int  # subsets of each size
+    evidence: float  # rows' worth: how much a subset's fit counts against its cost
 
 
 class Subset(NamedTuple):
@@ -51,7 +65,7 @@ class SubsetSearch:
         self.columns = np.nan_to_num(np.vstack([values, slopes]), copy=False, posinf=0, neginf=0)
         self.squares = np.einsum("ij,ij->i", self.columns, self.columns)
         self.cross = np.einsum("ij,ij->i", values[: self.sloped], slopes)
-        effort.spend(1.2e-5 * self.columns.size)
+        effort.spend(COSTS.weighing * self.columns.size)
 
     def grow(
         self, base: tuple[Array, Array], depth: int, width: int, evidence: float
@@ -68,22 +82,19 @@ class SubsetSearch:
             yield t.add(node, t.multiply(t.constant(weight), term)), subset.loss / len(base[1])
 
     def grow_from_each(
-        self,
-        base: tuple[Array, Array],
-        count: int,
-        depth: int,
-        width: int,
-        rng: np.random.Generator,
+        self, base: tuple[Array, Array], beam: Beam, rng: np.random.Generator
     ) -> list[list[Subset]]:
         """Start from many simple entries, since a true term may explain little alone."""
-        empty, costs = self._empty(base), self.library.costs
-        firsts = np.argsort(costs + rng.gumbel(0, 1.5, len(costs)))[:count].tolist()
-        pairs = []
-        for batch in range(0, len(firsts), 64):
-            starts = [self._extended(empty, entry)[0] for entry in firsts[batch : batch + 64]]
-            pairs += [subset for level in self._grow(starts, 1, width // 2, 12) for subset in level]
-        pairs = sorted(pairs, key=lambda subset: 6 * np.log(subset.loss + 1e-300) + subset.cost)
-        return [[], pairs, *self._grow(pairs[: 2 * width], depth - 2, width, 12)] if pairs else []
+        empty, costs, (depth, width, evidence) = self._empty(base), self.library.costs, beam
+        firsts = np.argsort(costs + rng.gumbel(0, FIRST_JITTER, len(costs)))[:FIRST_TERMS].tolist()
+        pairs: list[Subset] = []
+        for batch in range(0, len(firsts), AT_ONCE):
+            starts = [self._extended(empty, entry)[0] for entry in firsts[batch : batch + AT_ONCE]]
+            pairs += itertools.chain(*self._grow(starts, 1, width // 2, evidence))
+        pairs = _ranked(pairs, evidence)
+        if not pairs:
+            return []
+        return [[], pairs, *self._grow(pairs[: 2 * width], depth - 2, width, evidence)]
 
     def grow_and_swap(
         self, base: tuple[Array, Array], depth: int, width: int, evidence: float
@@ -94,7 +105,8 @@ class SubsetSearch:
         levels = self._grow([empty], depth, width, evidence)
         record = np.inf
         while (
-            len(levels) > 2 and (best := min(levels[-1], key=lambda s: s.loss)).loss < 0.5 * record
+            len(levels) > 2
+            and (best := min(levels[-1], key=lambda s: s.loss)).loss < SWAP_GAIN * record
         ):
             record, starts = best.loss, []
             while len(best.entries) > 1:
@@ -103,7 +115,7 @@ class SubsetSearch:
                     functools.reduce(lambda s, e: self._extended(s, e)[0], kept, empty)
                     for kept in fewer
                 ]
-                self.effort.spend(0.03 * len(options) ** 2)
+                self.effort.spend(COSTS.subset * len(options) ** 2)
                 best = min(options, key=lambda subset: subset.loss)
                 starts += options
             for size in {len(start.entries) for start in starts}:
@@ -115,12 +127,8 @@ class SubsetSearch:
                     ]
                 ):
                     merged = {frozenset(s.entries): s for s in (*levels[size + extra - 1], *level)}
-                    ranked = sorted(
-                        merged.values(),
-                        key=lambda s: evidence / 2 * np.log(s.loss + 1e-300) + s.cost,
-                    )
-                    levels[size + extra - 1] = ranked
-            if record < 1e-13 * len(empty.residual):
+                    levels[size + extra - 1] = _ranked(list(merged.values()), evidence)
+            if record < NOTHING_LEFT * len(empty.residual):
                 break
         return levels
 
@@ -139,10 +147,13 @@ class SubsetSearch:
         cross = self.cross - np.array(
             [(s[:, : self.sloped] * s[:, count:]).sum(0) for s in shadows]
         )
-        self.effort.spend(self.columns.size * (6e-7 * len(beam) + 6e-8 * sum(map(len, shadows))))
+        self.effort.spend(
+            self.columns.size * (COSTS.sweep * len(beam) + COSTS.product * sum(map(len, shadows)))
+        )
         levels = []
         for level in range(depth):
-            self.effort.spend(0.2 + self.columns.size * (6e-7 + 2.5e-7 * len(beam)) + 0.04 * width)
+            sweep = self.columns.size * (COSTS.sweep + COSTS.sweep_state * len(beam))
+            self.effort.spend(COSTS.level + sweep + COSTS.subset * width)
             picks = self._best_additions(beam, left, cross, width, evidence)
             if not picks:
                 break
@@ -171,15 +182,15 @@ class SubsetSearch:
             slope_left = left[:, count:] - lean * cross
             slope_along = along[:, count:] - lean * along[:, :sloped]
             second = slope_along / slope_left
-            near_grid = np.abs(second) < 0.7 * np.abs(coefficient[:, :sloped] - lean * second)
+            near_grid = np.abs(second) < NEAR_GRID * np.abs(coefficient[:, :sloped] - lean * second)
             near_grid &= slope_left > INDEPENDENT * self.squares[count:]
             gain[:, :sloped] += np.where(near_grid, second * slope_along, 0)
         losses = np.array([state.loss for state in beam])[:, None]
-        gain = np.maximum(losses - gain, 1e-13 * losses + 1e-300, out=gain)
+        gain = np.maximum(losses - gain, NOTHING_LEFT * losses + 1e-300, out=gain)
         gain *= np.exp(self.library.costs * (2 / evidence))
         gain *= np.exp(np.array([state.cost for state in beam]) * (2 / evidence))[:, None]
         flat = gain.ravel()
-        top = np.argpartition(flat, min(8 * width, len(flat) - 1))[: 8 * width]
+        top = np.argpartition(flat, min(SHORTLIST * width, len(flat) - 1))[: SHORTLIST * width]
         picks: dict[object, tuple[int, int]] = {}
         for place in top[np.argsort(flat[top], kind="stable")].tolist():
             parent, entry = divmod(place, count)
@@ -218,7 +229,43 @@ class SubsetSearch:
         chosen = []
         for entry in subset.entries:
             shift = by_row.get(len(self.library) + entry, 0.0) / (by_row[entry] or 1.0)
-            node = self.library.builders[entry](float(np.exp(np.clip(shift, -0.7, 0.7))))
+            node = self.library.builders[entry](
+                float(np.exp(np.clip(shift, -NEAR_GRID, NEAR_GRID)))
+            )
             chosen.append((by_row[entry] / self.lengths[entry], node))
-        self.effort.spend(0.2)
+        self.effort.spend(COSTS.level)
         return solution[: len(base[0])], chosen
+
+
+def _ranked(subsets: list[Subset], evidence: float) -> list[Subset]:
+    return sorted(subsets, key=lambda s: evidence / 2 * np.log(s.loss + 1e-300) + s.cost)
+
+
+def leaders(levels: list[list[Subset]], each: int) -> Iterator[Subset]:
+    """The best few of each size, up to the size past which nothing more is gained."""
+    for size, level in enumerate(levels, 1):
+        if not level:
+            continue
+        best = min(level, key=lambda subset: subset.loss)
+        count = SINGLES * each if size == 1 else each
+        yield from {id(subset): subset for subset in [best, *level[:count]]}.values()
+        if best.loss < NOTHING_LEFT / 10 * len(best.residual):
+            return
+
+
+def sums(
+    rows: Rows,
+    search: SubsetSearch,
+    free: Sequence[Node],
+    beam: Beam,
+    rng: np.random.Generator | None = None,
+) -> Iterator[Node]:
+    """The target as `free` terms plus a few from the library; with `rng`, from random starts."""
+    columns = np.array([rows.values(term) for term in free]).reshape(len(free), len(rows))
+    base = (np.nan_to_num(columns * rows.w, posinf=0, neginf=0), rows.y * rows.w)
+    levels = search.grow_from_each(base, beam, rng) if rng else search.grow_and_swap(base, *beam)
+    # Random starts give subsets that differ more, so more of them are worth a fit.
+    for subset in leaders(levels, each=2 + beam.width // (4 if rng else 16)):
+        weights, chosen = search.resolve(subset, base)
+        parts = [*zip(weights.tolist(), free, strict=True), *chosen]
+        yield t.add(*[t.multiply(t.constant(weight), term) for weight, term in parts])

@@ -13,7 +13,7 @@ from eqsmith.equations.program import Program, Rows
 from eqsmith.equations.tree import Node
 from eqsmith.equations.uncertainty import standard_errors
 from eqsmith.tools.solvers.effort import Effort
-from eqsmith.tools.solvers.inversion import expanded
+from eqsmith.tools.solvers.parts.inversion import expanded
 
 STEEP = 12.0  # an exponent past which a power may be imitating an exponential
 

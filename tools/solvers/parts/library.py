@@ -23,7 +23,7 @@ from eqsmith.equations.parsing import parse
 from eqsmith.equations.program import Program, Rows
 from eqsmith.equations.starts import frequencies
 from eqsmith.equations.tree import Node
-from eqsmith.tools.solvers.groups import monomial
+from eqsmith.tools.solvers.parts.variables import monomial
 
 Builder = Callable[[float], Node]  # takes the factor by which k moves
 _WAVES = ("sin(u)", "cos(u)")
@@ -165,7 +165,7 @@ class Grammar:
         self.columns = [*map(rows.column, names)]
 
     def allowed(self, node: Node) -> bool:
-        return self.functions is BUILT_IN or t.functions_in(node) <= set(self.functions)
+        return self.functions == BUILT_IN or t.functions_in(node) <= set(self.functions)
 
     def signed(self, node: Node) -> bool:
         return bool((self.rows.values(node) < 0).any())
@@ -347,7 +347,10 @@ class Grammar:
         if not fitted:
             return joined(parts).logarithms().distinct(most, centred=True)
         parts += [self.plain_atoms(3), self.fitted_atoms(2 if len(self.names) <= 3 else 0, True)]
-        exponentials = self.fitted_atoms(0, False).exponentials()
+        exponents = [self.fitted_atoms(0, False), self.monomials(most // 20, (1, -1, 2, -2))]
+        exponentials = joined(
+            exponents if "exp" in self.functions else exponents[:1]
+        ).exponentials()
         return joined([joined(parts).logarithms(), exponentials]).distinct(2 * most, centred=True)
 
     def _binomials(self, most: int) -> Library:

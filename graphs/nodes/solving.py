@@ -1,36 +1,48 @@
 """The solvers' part in the graph: the first pass, their weights, and when to stop."""
 
 import contextlib
+import functools
 import math
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
 from eqsmith.agent.archive import Candidate
+from eqsmith.agent.knowledge import read_form
 from eqsmith.equations import tree as t
+from eqsmith.equations.equation import Equation
+from eqsmith.equations.evidence.judge import Guide
 from eqsmith.equations.evidence.noise import Noise
-from eqsmith.equations.numbers import CONSTANT_COST
-from eqsmith.equations.printing import infix
-from eqsmith.equations.trust import verdict
-from eqsmith.graphs.search import Proposal, Search, State
+from eqsmith.equations.printing import infix, skeleton
+from eqsmith.graphs import patience
+from eqsmith.graphs.search import Proposal, Search
+from eqsmith.graphs.state import State
 from eqsmith.graphs.trace import ToolUse
 from eqsmith.tools.catalogue.fitting import try_laws
-from eqsmith.tools.solvers import schedule
 from eqsmith.tools.solvers.effort import OutOfTime
 from eqsmith.tools.solvers.mining import mine
+from eqsmith.tools.solvers.parts.simplify import deletions
 from eqsmith.tools.solvers.pool import Entry
-from eqsmith.tools.solvers.simplify import deletions
 
-FIRST_PASS = 200.0  # units of work: the cheapest solvers, which find most simple laws
+# Units of work. They double each round, from the first to the most. A model's round is long anyway.
+FIRST_PASS = 1.0  # so only the first batch: the cheapest solvers, which find most simple laws
+ALONE, WITH_MODEL = (200.0, 2000.0), (4000.0, 10_000.0)
+MODEL_TURN = 300.0  # for each second that is left: a short limit must leave the model its turn
+MOST_SHOWN = 12  # of the first pass's candidates, and of the model's forms that were tried
+ROBUST_VALUES = 4000  # rows times forms, in a search for outliers
 SEEDING_LAWS = 6  # the likeliest named laws, from which the solvers go on
 REVIVED = 32
 MOST_REMEMBERED = 1000
 MOST_NOISE_CHANGES = 6
 NOISY_LOSS = 1e-6  # a closer fit without a pattern is more likely near an exact law than at noise
 ROUGH_LOSS, ROUGH_WORK = 1e-5, 5000  # a fit no closer after this much work is not about to be exact
+# A table of several inputs with no closer fit is best served by approximations: at once if its
+# target has few digits, and else after this much work, since it may still have an exact law.
+LAWLESS_LOSS, LAWLESS_INPUTS, LAWLESS_WORK = 1e-3, 3, 10_000
+FEW_DIGITS = 1e-5  # a rounding error over this share of the target's spread
 
 
 def _proposal(entry: Entry) -> Proposal:
@@ -40,21 +52,21 @@ def _proposal(entry: Entry) -> Proposal:
 
 
 def solve(state: State, search: Search) -> State:
-    """Run the solvers' schedule for this generation's share of work."""
-    if converged(search):
-        return {}
-    # A generation with a model takes long anyway, and the solvers should not be starved by it.
-    first, most = (4000.0, 10_000.0) if search.chat else (200.0, 2000.0)
-    units = min(first * 2 ** min(state["round"] - 1, 8), most)
-    if search.chat and state["round"] == 1:  # a short time limit must leave the model its turn
-        units = min(units, 300 * search.clock.remaining)
-    search.findings = _work(search, units)
-    return {}
+    """Run the user's proposers, and the solvers' schedule for this round's share of work."""
+    round = state["round"]
+    found = _ask_proposers(search, round)
+    if search.scheduled and not patience.converged(search):
+        first, most = WITH_MODEL if search.chat else ALONE
+        units = first * 2 ** min(round - 1, math.log2(most / first))
+        if search.chat and round == 1:
+            units = min(units, MODEL_TURN * search.clock.remaining)
+        found += admit_all(search, _work(search, units), round)
+    return {"found": [candidate.id for candidate in found]}
 
 
 def _work(search: Search, units: float) -> list[Proposal]:
     started = time.perf_counter()
-    done, entries = schedule.work(search.workshop, units, search.seed)
+    done, entries = search.solvers.work(units)
     result = infix(entries[0].node, search.problem.inputs) if entries else "nothing"
     search.record.tools.append(
         ToolUse("solvers", {"tasks": done}, result, True, time.perf_counter() - started, "schedule")
@@ -62,18 +74,73 @@ def _work(search: Search, units: float) -> list[Proposal]:
     return [*map(_proposal, entries)]
 
 
+def _ask_proposers(search: Search, round: int) -> list[Candidate]:
+    """Their forms are fitted as written, and then completed as a model's are."""
+    found, problem, known = [], search.problem, search.archive.by_form
+    for proposer in search.brief.proposers if not search.clock.expired() or not round else ():
+        started, name = time.perf_counter(), proposer.name
+        forms = proposer.run(functools.partial(_supply, search, name, round))
+        nodes = [t.anonymous(read_form(form, problem)) for form in forms]
+        fresh = [node for node in nodes if node.key not in search.progress.judged | known]
+        search.progress.judged |= {node.key: 0.0 for node in fresh}
+        outcomes = [search.admit(Proposal(node, f"proposer:{name}", name), round) for node in fresh]
+        found += [outcome for outcome in outcomes if isinstance(outcome, Candidate)]
+        said = "; ".join(o if isinstance(o, str) else infix(o.node) for o in outcomes)
+        use = ToolUse(name, {}, said, True, time.perf_counter() - started, "schedule")
+        search.record.tools.append(use)
+    return found + mine_all(search, sorted(found, key=search.archive.merit)[:MOST_SHOWN], round)
+
+
+def _supply(search: Search, proposer: str, round: int, name: str) -> Any:
+    import pandas as pd
+
+    visible, best = search.visible, search.archive.best
+    node = best.node if best else t.ZERO
+    supplies: dict[str, Callable[[], Any]] = {
+        "data": lambda: pd.DataFrame(visible.columns),
+        "best": lambda: Equation.of(node, visible),
+        "front": lambda: [Equation.of(c.node, visible) for c in search.archive.front()],
+        "residuals": lambda: visible.y - visible.rows().values(node),
+        "rng": lambda: search.rng(proposer, round),
+        "round": lambda: round,
+    }
+    return supplies[name]()
+
+
 def first_pass(search: Search) -> list[Candidate]:
-    """The cheapest solvers and, unless those are exact, the catalogue."""
-    with search.workshop.effort.overtime():
-        found = admit_all(search, _work(search, FIRST_PASS), 0)
-    return found if search.workshop.exact else found + _try_catalogue(search, 0)
+    """Complete the rough forms that were given. Then the cheapest solvers and, unless those are
+    exact, the catalogue. Returns the best that they found."""
+    archive, found = search.archive, list[Candidate]()
+    if not (archive.best and archive.best.exact):
+        given = search.brief.constraints.template is not None
+        rough = [c for c in archive.candidates if given or c.step in ("guess", "earlier")]
+        found += mine_all(search, rough, 0)
+    found += _ask_proposers(search, 0)
+    if search.scheduled and np.ptp(search.problem.y) and search.problem.inputs:
+        with search.workshop.effort.overtime():
+            found += admit_all(search, _work(search, FIRST_PASS), 0)
+        found += [] if search.workshop.exact else _try_catalogue(search, 0)
+        search.population.spread(found)
+        review(search, 0)
+    return sorted(found, key=archive.merit)[:MOST_SHOWN]
+
+
+def mine_answers(search: Search, children: Sequence[int | None], round: int) -> list[Candidate]:
+    answers = [search.archive[id] for id in children if id is not None]
+    tried = search.progress.tried
+    fresh = [c for c in answers if c.proposer == "model" and skeleton(c.node) not in tried]
+    forms = dict.fromkeys([*tried, *(skeleton(c.node) for c in fresh)])
+    search.progress.tried = list(forms)[-MOST_SHOWN:]
+    return mine_all(search, fresh, round)
 
 
 def _try_catalogue(search: Search, round: int) -> list[Candidate]:
-    if not search.laws or search.judge.constraints.template:
+    if not search.brief.laws or search.judge.constraints.template:
         return []
     with np.errstate(all="ignore"), search.workshop.effort.overtime():
-        laws = try_laws(search.laws, search.judge, search.knowledge.context, search.clock.expired)
+        laws = try_laws(
+            search.brief.laws, search.judge, search.brief.knowledge.context, search.clock.expired
+        )
         proposals = [Proposal(node, "catalogue", "law", claim=claim) for node, claim in laws]
         outcomes = [search.admit(proposal, round, effort=0) for proposal in proposals]
         found = [outcome for outcome in outcomes if isinstance(outcome, Candidate)]
@@ -81,11 +148,6 @@ def _try_catalogue(search: Search, round: int) -> list[Candidate]:
         for law in list(by_form.values())[:SEEDING_LAWS]:
             search.workshop.offer(t.anonymous(law.node), "catalogue", law.id)
     return found
-
-
-def settle_on_islands(search: Search, candidates: Sequence[Candidate]) -> None:
-    for candidate in candidates:
-        search.population.add(candidate, candidate.id % search.method.islands)
 
 
 def admit_all(search: Search, proposals: Sequence[Proposal], round: int) -> list[Candidate]:
@@ -127,7 +189,7 @@ def review(search: Search, round: int) -> None:
 
 def _seek_outliers(search: Search, best: Candidate, round: int) -> None:
     archive, judge = search.archive, search.judge
-    front, most = archive.front(), max(4000 // len(judge.data), 2)
+    front, most = archive.front(), max(ROBUST_VALUES // len(judge.data), 2)
     forms = {c.node.key: c for c in (best, *front[:: 1 + len(front) // most])}
     # The best may have grown a part only to reach an outlier, so it is also tried without each.
     nodes = [c.node for c in forms.values() if not c.claim or c is best]
@@ -141,7 +203,7 @@ def _seek_outliers(search: Search, best: Candidate, round: int) -> None:
         _guide_solvers(search, found)
         with contextlib.suppress(OutOfTime), np.errstate(all="ignore"):
             search.workshop.offer(found.node, "robust_fit", found.id)
-        settle_on_islands(search, [found, *_weigh_again(search, [*archive.leaders, *front], round)])
+        search.population.spread([found, *_weigh_again(search, [*archive.leaders, *front], round)])
 
 
 def _weigh_again(search: Search, candidates: Sequence[Candidate], round: int) -> list[Candidate]:
@@ -170,49 +232,33 @@ def _guide_solvers(search: Search, best: Candidate) -> None:
     with np.errstate(all="ignore"):
         misfit = judge.leaves_pattern(best.node, best.noise)
     old, rough = judge.guide, best.loss > ROUGH_LOSS and shop.effort.spent > ROUGH_WORK
-    noisy = not misfit and best.loss > NOISY_LOSS
+    noisy, lawless = not misfit and best.loss > NOISY_LOSS, _is_lawless(search, best)
     # While misfit rules, the search may be closing in on an exact law, and is left alone.
-    noise = Noise(best.noise.floor if noisy or rough else old.noise.floor, best.noise.outliers)
+    noise = Noise(
+        best.noise.floor if noisy or rough or lawless else old.noise.floor, best.noise.outliers
+    )
     if progress.noise_changes >= MOST_NOISE_CHANGES:
         noise = old.noise
     loose = noisy and not judge.could_pin(best.node, best.loss)
-    wide = old.wide or (rough and len(judge.fitting) > len(judge.search))
-    if (guide := replace(old, noise=noise, wide=wide, loose=loose)) == old:
+    wide = old.wide or ((rough or lawless) and len(judge.fitting) > len(judge.search))
+    if (guide := Guide(noise, wide, lawless, loose)) == old:
         return
     judge.follow(guide)
     progress.judged.clear()
     if noise != old.noise:
-        progress.noise_changes, shop.step = progress.noise_changes + 1, 0
+        progress.noise_changes += 1
+        if not lawless:
+            search.solvers.start_over()
         progress.improved_at = shop.effort.spent
         search.note(noise={"floor": noise.floor, "outliers": len(noise.outliers)})
     with contextlib.suppress(OutOfTime), np.errstate(all="ignore"):
         shop.refresh()
 
 
-def converged(search: Search) -> bool:
-    """Whether the solvers have looked long enough, since the last gain, for a better form.
-
-    The longer the best form, the more forms there are that could still beat it.
-    """
-    best, idle = search.archive.best, search.workshop.effort.spent - search.progress.improved_at
-    if best is None:
-        return idle > 60_000
-    if best.id not in search.patience:
-        search.patience = {best.id: _patience(search, best)}
-    return idle >= search.patience[best.id]
-
-
-def _patience(search: Search, best: Candidate) -> float:
-    length = best.node.cost
-    if best.claim and not best.exact:
-        length = best.claim.cost + CONSTANT_COST * t.count_constants(best.node)
-    growth = 2 ** (min(length, 100) / 5)
-    if best.exact:
-        # Along a single curve, many forms agree to seven digits. Over a volume, few do.
-        curve = len(best.node.columns) < 2 or verdict.tied_inputs(search.judge.data.rows)
-        units = growth * (6 if curve else 0.5)
-        return min(units, 40_000) if units > 250 else 0
-    most = math.inf if search.clock.limit < math.inf else 25_000
-    if search.judge.leaves_pattern(best.node, best.noise):
-        return most
-    return min(max(250 * growth, 1500 if best.loss < 0.05 else 6000), most)
+def _is_lawless(search: Search, best: Candidate) -> bool:
+    data, spent = search.judge.data, search.workshop.effort.spent
+    if search.solvers.schedule.is_opening or len(data.rows.names) < LAWLESS_INPUTS:
+        return search.judge.guide.lawless
+    rounded = np.median(data.precision.y_rounding) > FEW_DIGITS * np.std(data.rows.y)
+    suits = best.loss > LAWLESS_LOSS and (rounded or spent > LAWLESS_WORK)
+    return bool(suits or (search.judge.guide.lawless and best.loss > ROUGH_LOSS))

@@ -15,10 +15,10 @@ from eqsmith.equations import tree as t
 from eqsmith.equations.kernel import Array
 from eqsmith.equations.program import Program, Rows
 from eqsmith.equations.tree import Node
-from eqsmith.tools.solvers.effort import Effort
-from eqsmith.tools.solvers.library import Library, applied, shape
-from eqsmith.tools.solvers.simplify import deletions, rounded_exponents
-from eqsmith.tools.solvers.subsets import SubsetSearch, orthonormal
+from eqsmith.tools.solvers.effort import COSTS, Effort
+from eqsmith.tools.solvers.parts.library import Library, applied, shape
+from eqsmith.tools.solvers.parts.simplify import deletions, rounded_exponents
+from eqsmith.tools.solvers.parts.subsets import SubsetSearch, orthonormal
 
 # Each is close to u for small u, so wrapping a node in one bends it gently.
 _BENDS = (
@@ -34,7 +34,17 @@ _BENDS = (
     "u/sqrt(1 + u**2)",
 )
 _SWAPS = ("sin", "cos", "tanh", "exp", "log", "atan", "sinh", "cosh", "erf")
-SCREENED = 14
+SCREENED = 14  # edits that are fitted, of those that promise most
+EACH_SITE = 2  # of them, at most, from one library at one node
+MOST_LEFT = 0.97  # of the loss, that an edit promises to leave
+EVIDENCES = (8, 16, 40)  # rows' worth: how much an edit's fit counts against its cost
+ROUNDING = 0.13  # exponents this near to round are tried as such
+NEW_TERMS, SWAPPED_TERMS = 6, 3  # the second: terms that are taken out, and tries for each
+DELETIONS, LEAPS = 8, 4
+SHIFT_SHARE, MIX_SHARE = 0.5, 0.2  # of leaps at a column: by a constant, or by another column
+BEND_STRENGTHS = (0.7, -0.7, 2.0)  # the largest argument of a bend
+MOST_EXPONENT, MOST_RESHAPING = 4.0, 0.6  # in one edit
+WHOLE_FROM = 0.4  # an exponent this large is also tried as a whole number
 
 
 class Edit(NamedTuple):
@@ -85,15 +95,15 @@ class Editor:
         sites, base = linearised(node, self.rows)
         if not np.isfinite(base[1]).all():
             return
-        yield Edit(rounded_exponents(node, 0.13), loss)
-        evidence = float(rng.choice([8, 16, 40]))
+        yield Edit(rounded_exponents(node, ROUNDING), loss)
+        evidence = float(rng.choice(EVIDENCES))
         yield from self._screened(node, sites, base, evidence)
         if sites and not sites[0].path:
             yield from self._new_terms(node, base, evidence, rng)
         pruned = list(deletions(node))
-        for index in rng.permutation(len(pruned))[:8]:
+        for index in rng.permutation(len(pruned))[:DELETIONS]:
             yield Edit(pruned[index], loss)
-        for _ in range(4 * bool(sites)):
+        for _ in range(LEAPS if sites else 0):
             yield self._leap(node, sites[rng.integers(len(sites))], loss, rng)
 
     def _new_terms(
@@ -102,15 +112,15 @@ class Editor:
         """Add the best term, or swap one of the present terms for it."""
         kept, bases, terms = [node], [base], t.terms(node)
         if len(terms) > 1:
-            for index in rng.permutation(len(terms))[:3]:
+            for index in rng.permutation(len(terms))[:SWAPPED_TERMS]:
                 kept.append(
-                    self.effort.polish(t.replace(node, (index,), t.ZERO), self.rows, 5).node
+                    self.effort.polish(t.replace(node, (index,), t.ZERO), self.rows, steps=5).node
                 )
                 bases.append(linearised(kept[-1], self.rows)[1])
         for rest, start in zip(kept, bases, strict=True):
             if np.isfinite(start[1]).all():
                 for grown, loss in self.sums.additions(
-                    rest, start, 6 if rest is node else 3, evidence
+                    rest, start, NEW_TERMS if rest is node else SWAPPED_TERMS, evidence
                 ):
                     yield Edit(grown, loss)
 
@@ -131,11 +141,13 @@ class Editor:
             steps = np.nan_to_num(np.where(new > 1e-12 * whole, shadows[:, -1] / new, 0))
             left = np.maximum(loss - np.nan_to_num(steps * shadows[:, -1]), 1e-9 * loss)
             ranks = evidence / 2 * np.log(left) + library.costs
-            for i in np.argsort(ranks)[:2].tolist():
-                if left[i] < 0.97 * loss:
+            for i in np.argsort(ranks)[:EACH_SITE].tolist():
+                if left[i] < MOST_LEFT * loss:
                     make = partial(build, site.node, float(steps[i]), library.builders[i])
                     options.append((ranks[i], left[i], site, make))
-            self.effort.spend(0.06 + 6e-8 * library.values.size * (len(frame) + 6))
+            self.effort.spend(
+                COSTS.screening + COSTS.product * library.values.size * (len(frame) + 6)
+            )
 
         for site in sites:
             if site.path and site.parent != "+":
@@ -167,16 +179,16 @@ class Editor:
         if len(part.args) == 1 and kind < 0.5:
             swapped = t.call(str(rng.choice(_SWAPS)), part.args[0])
             return Edit(t.replace(node, site.path, swapped), loss, fresh=True)
-        if part.op == "column" and kind < 0.5:
+        if part.op == "column" and kind < SHIFT_SHARE:
             other = self.rows.column(self.rows.names[rng.integers(len(self.rows.names))])
             shift = t.constant(0.01 * np.std(site.values))
             new = (
                 t.add(part, t.multiply(t.number(rng.choice([1, -1])), other))
-                if kind < 0.2 and other.key != part.key
+                if kind < MIX_SHARE and other.key != part.key
                 else t.add(part, shift)
             )
             return Edit(t.transform(node, lambda n: new if n.key == part.key else n), loss)
-        k = rng.choice([0.7, -0.7, 2.0]) / (np.abs(site.values).max() or 1)
+        k = rng.choice(BEND_STRENGTHS) / (np.abs(site.values).max() or 1)
         bent = applied(shape(str(rng.choice(_BENDS))), t.multiply(t.constant(k), part))
         return Edit(t.replace(node, site.path, t.multiply(t.constant(1 / k), bent)), loss)
 
@@ -197,9 +209,12 @@ def _in_quadrature(
 
 
 def _times_power(node: Node, step: float, entry: Callable[[float], Node]) -> list[Node]:
-    factor, step = entry(1.0), float(np.clip(step, -4, 4))
+    factor, step = entry(1.0), float(np.clip(step, -MOST_EXPONENT, MOST_EXPONENT))
     whole = t.multiply(node, t.power(factor, round(step) or np.sign(step)))
-    return [t.multiply(node, t.power(factor, t.constant(step))), *[whole] * (abs(step) > 0.4)]
+    return [
+        t.multiply(node, t.power(factor, t.constant(step))),
+        *[whole] * (abs(step) > WHOLE_FROM),
+    ]
 
 
 def _times_sum(node: Node, step: float, entry: Callable[[float], Node]) -> list[Node]:
@@ -215,7 +230,7 @@ def _own_changes(site: Site) -> Library:
 
 
 def _reshaped(node: Node, step: float, entry: Callable[[float], Node]) -> list[Node]:
-    step = float(np.clip(step, -0.6, 0.6))
+    step = float(np.clip(step, -MOST_RESHAPING, MOST_RESHAPING))
     if entry(1.0) is t.ONE:
         return [t.multiply(t.constant(1 + step), node)]
     return [t.power(node, t.constant(1 + step))]

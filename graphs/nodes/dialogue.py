@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -21,12 +22,14 @@ from eqsmith.equations.equation import Equation
 from eqsmith.equations.errors import EqsmithError, not_among
 from eqsmith.equations.parsing import parse
 from eqsmith.graphs import prompting
-from eqsmith.graphs.search import TURNS, Draft, Proposal, Search, State
+from eqsmith.graphs.search import TURNS, Draft, Proposal, Search
+from eqsmith.graphs.state import State
 from eqsmith.graphs.trace import ToolUse
 from eqsmith.tools.definition import shortened
 from eqsmith.tools.solvers.effort import OutOfTime
 
 ANALYSIS_TRIES = 3
+MOST_ANALYSIS = 16_000  # characters, which the template fills with some 30 inputs
 
 
 def ask(search: Search, requests: Sequence[Request]) -> list[Call]:
@@ -59,13 +62,12 @@ def analyse(state: State, search: Search) -> State:
         if not call.reply:
             break
         code, started = read_code(call.reply), time.perf_counter()
-        ok, text = search.sandbox.run(code)
+        ok, text = search.sandbox.run(code, MOST_ANALYSIS)
         search.record.tools.append(
             ToolUse("run_analysis", {"code": code}, text, ok, time.perf_counter() - started)
         )
         if ok:
-            search.analysis = text
-            break
+            return {"analysis": text}
         search.usage.failures["analysis-error"] += 1
         failures.append((code, text))
     return {}
@@ -74,61 +76,72 @@ def analyse(state: State, search: Search) -> State:
 def _one_sample_will_do(search: Search) -> bool:
     """Once the solvers are exact, a model on the same cores is heard, but not waited for long."""
     shares_cores = search.chat is not None and search.chat.model.embedded
-    solved = search.method.schedule and search.workshop.exact is not None
-    return shares_cores and solved and not search.own_tools
+    solved = search.scheduled and search.workshop.exact is not None
+    return shares_cores and solved and not search.brief.tools
+
+
+def compose(state: State, search: Search) -> State:
+    """Write each sample's first prompt."""
+    samples = enumerate(zip(state["parents"], state["operators"], strict=True), state["samples"])
+    search.drafts = [
+        prompting.first_draft(
+            search,
+            _parents(search, ids),
+            operator,
+            prompting.owes_a_call(search, serial),
+            state.get("analysis", ""),
+        )
+        for serial, (ids, operator) in samples
+    ]
+    for draft in search.drafts[1:] if _one_sample_will_do(search) else ():
+        draft.done = True
+    return {"turn": 0}
 
 
 def propose(state: State, search: Search) -> State:
     """Ask for every open sample's next reply, side by side."""
     if not search.chat:
-        return {}
-    turn = state["turn"]
-    if not turn:
-        samples = enumerate(
-            zip(state["parents"], state["operators"], strict=True), state["samples"]
-        )
-        search.drafts = [
-            prompting.first_draft(
-                search, _parents(search, ids), operator, prompting.owes_a_call(search, serial)
-            )
-            for serial, (ids, operator) in samples
-        ]
-        for draft in search.drafts[1:] if _one_sample_will_do(search) else ():
-            draft.done = True
+        return {"replies": [], "calling": []}
+    if not search.drafts:
+        compose(state, search)
+    turn, temperatures = state["turn"], dict(enumerate(state["temperatures"]))
     waiting = {index: draft for index, draft in enumerate(search.drafts) if not draft.done}
-    requests = [
-        prompting.request(
-            search,
-            "propose",
-            draft.messages,
-            (state["round"], index, turn),
-            prompting.reply_rules(search, draft, turn),
-        )
-        for index, draft in waiting.items()
-    ]
+    requests = []
+    for index, draft in waiting.items():
+        place, rules = (state["round"], index, turn), prompting.reply_rules(search, draft, turn)
+        request = prompting.request(search, "propose", draft.messages, place, rules)
+        requests.append(replace(request, temperature=temperatures.get(index)))
     for draft, call in zip(waiting.values(), ask(search, requests), strict=True):
-        draft.reply, draft.sent = call.reply or draft.reply, draft.sent or bool(call.attempts)
+        if call.reply or (call.attempts and draft.reply is None):
+            draft.reply = call.reply
         draft.calls = read_tool_calls(call.reply) if search.tools and turn < TURNS - 1 else []
         draft.done = not draft.calls
-    return {"turn": turn + 1}
+    return {
+        "turn": turn + 1,
+        "replies": [draft.reply for draft in search.drafts],
+        "calling": [index for index, draft in waiting.items() if draft.calls],
+    }
+
+
+def after_reply(state: State) -> Literal["call_tool", "fit"]:
+    return "call_tool" if state["calling"] else "fit"
 
 
 def call_tool(state: State, search: Search) -> State:
     """Run the calls in the latest replies. Whatever goes wrong goes back to the model."""
-    for draft, parents in zip(search.drafts, state["parents"], strict=True):
-        if draft.calls:
-            uses = [_use(search, call, draft, parents, state["round"]) for call in draft.calls]
-            search.record.tools += uses
-            said = split_reasoning(draft.reply or "")[1].strip()
-            results = [(use.name, use.result) for use in uses]
-            draft.messages = [
-                *draft.messages,
-                *prompting.tool_results(search, said, results, state["turn"]),
-            ]
-            draft.blind = False
-            # A small model would only copy out the equation that its tool found.
-            draft.calls, draft.done = [], search.compact and bool(draft.found)
-    return {}
+    before = len(search.archive)
+    for index in state["calling"]:
+        draft, parents = search.drafts[index], state["parents"][index]
+        uses = [_use(search, call, draft, parents, state["round"]) for call in draft.calls]
+        search.record.tools += uses
+        said = split_reasoning(draft.reply or "")[1].strip()
+        results = prompting.tool_results(
+            search, said, [(use.name, use.result) for use in uses], state["turn"]
+        )
+        draft.messages, draft.blind = [*draft.messages, *results], False
+        # A small model would only copy out the equation that its tool found.
+        draft.calls, draft.done = [], search.compact and bool(draft.found)
+    return {"calling": [], "found": list(range(before, len(search.archive)))}
 
 
 def _supply(search: Search, name: str, parents: list[int]) -> Any:
@@ -209,9 +222,9 @@ def reflect(state: State, search: Search) -> State:
         or state["samples"] >= search.max_samples
     ):
         return {}
-    newly_stagnant = search.progress.stagnant and not policy.is_stagnant(losses[:-1])
+    newly_stagnant = state["stagnant"] and not policy.is_stagnant(losses[:-1])
     trigger = memory.trigger(state["round"], losses[-2], losses[-1], newly_stagnant)
-    if search.compact and search.method.solvers and trigger == "breakthrough":
+    if search.compact and search.method.by_evidence and trigger == "breakthrough":
         trigger = None  # the solvers break through in most early rounds, and a small model is slow
     search.note(trigger=trigger)
     if trigger:
@@ -226,4 +239,4 @@ def reflect(state: State, search: Search) -> State:
         )
         search.memory.absorb(read_insights(call.reply))
         search.note(memory_before=before, memory_after=search.memory.insights)
-    return {}
+    return {"lessons": search.memory.insights}

@@ -1,0 +1,74 @@
+"""The default: Deliberate Evolution's loop, with the catalogue and the solvers as proposers too."""
+
+from langgraph.graph import END, START
+
+from eqsmith.graphs.method import Method
+from eqsmith.graphs.nodes import evolution, solving
+from eqsmith.graphs.nodes.dialogue import after_reply, call_tool, compose, propose, reflect
+from eqsmith.graphs.nodes.evolution import pick_operator, select_parent
+from eqsmith.graphs.nodes.finishing import finish, next_round
+from eqsmith.graphs.nodes.solving import solve
+from eqsmith.graphs.search import Search
+from eqsmith.graphs.state import State
+from eqsmith.graphs.wiring import Graph
+from eqsmith.tools.diagnostics import DIAGNOSTICS
+from eqsmith.tools.sandbox import run_analysis
+from eqsmith.tools.solvers.calls import SOLVERS
+
+
+def build(graph: Graph) -> None:
+    graph.add_nodes(survey, select_parent, pick_operator, propose, call_tool, register, finish)
+    graph.add_node(fit, defer=True)  # it waits for all that runs before it
+    graph.add_edge(START, "survey")
+    graph.add_conditional_edges("survey", next_round)
+    graph.add_edge("select_parent", "pick_operator")
+    graph.add_edge("pick_operator", "propose")
+    graph.add_conditional_edges("propose", after_reply)
+    graph.add_edge("call_tool", "propose")
+    graph.add_edge("fit", "register")
+    graph.add_conditional_edges("register", next_round)
+    graph.add_edge("finish", END)
+    if graph.settings.memory:
+        graph.add_after("register", "reflect", reflect)
+    if graph.remote_model:  # the solvers work while it thinks, once its prompts are written
+        graph.add_after("pick_operator", "compose", compose)
+        graph.add_node(solve)
+        graph.add_edge("compose", "solve")
+        graph.add_edge("solve", "fit")
+    else:  # they would only slow a model on the same cores
+        graph.add_after("pick_operator", "solve", solve)
+
+
+def survey(state: State, search: Search) -> State:
+    """Beyond the seeds, make a first pass, however little time there is."""
+    started = evolution.survey(state, search)
+    found = solving.first_pass(search)
+    search.record.outputs.setdefault("candidates", []).extend(map(search.described, found))
+    return started | evolution.standing(search)
+
+
+def fit(state: State, search: Search) -> State:
+    """Also look near each of the model's new forms for a better one."""
+    fitted = evolution.fit(state, search)
+    mined = solving.mine_answers(search, fitted["children"], state["round"])
+    search.record.outputs.setdefault("others", []).extend(map(search.described, mined))
+    return fitted | {"found": [candidate.id for candidate in mined]}
+
+
+def register(state: State, search: Search) -> State:
+    """Also look for outliers, and let the solvers follow the best form."""
+    evolution.settle(state, search)
+    solving.review(search, state["round"])
+    return evolution.take_stock(state, search)
+
+
+DEFAULT = Method(
+    "default",
+    build,
+    islands=4,
+    offspring=4,
+    samples=100,
+    shown="profile",
+    tools=(*DIAGNOSTICS, *SOLVERS, run_analysis),
+    by_evidence=True,
+)

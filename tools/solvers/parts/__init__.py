@@ -1,0 +1,1 @@
+"""What the proposers are built from: views, libraries, subset search, edits and shortening."""
