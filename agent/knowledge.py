@@ -60,6 +60,11 @@ class Knowledge:
             (lambda node: bool(test(Equation.of(node, problem)))) if test else None,
         )
 
+    def named_columns(self, problem: Problem) -> set[str]:
+        known = self.constraints(problem)
+        forms = [*self.starting_forms(problem), *filter(None, [known.template])]
+        return set(known.required).union(*(form.columns for form in forms))
+
     def _template(self, problem: Problem) -> Node | None:
         if not self.template:
             return None

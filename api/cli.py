@@ -4,7 +4,6 @@ import argparse
 import importlib
 import io
 import json
-import math
 import os
 import signal
 import sys
@@ -164,37 +163,11 @@ def _search(args: argparse.Namespace) -> None:
             out=args.out,
             **options,
         )
-    print(json.dumps(_summary(run)) if args.json else _printable(repr(run)))
+    from eqsmith.showing.summary import as_json
+
+    print(json.dumps(as_json(run)) if args.json else _printable(repr(run)))
     if run.stopped in ("interrupted", "model-failed"):
         sys.exit(130 if run.stopped == "interrupted" else 1)
-
-
-def _summary(run: Any) -> dict[str, Any]:
-    def finite(value: float) -> float | None:
-        return value if math.isfinite(value) else None
-
-    best = run.best
-    return {
-        "equation": best.in_full(),
-        "rounded": str(best),
-        "target": best.target,
-        "name": best.name,
-        "form": best.form,
-        "constants": best.constants,
-        "errors": {name: finite(e) for name, e in best.errors.items()},
-        "nmse": finite(best.nmse),
-        "size": best.size,
-        "verdict": run.verdict.kind,
-        "cautions": run.verdict.cautions,
-        "simpler": run.simpler and run.simpler.in_full(),
-        "named": run.named and {"name": run.named.name, "equation": run.named.in_full()},
-        "rivals": [rival.in_full() for rival in run.rivals],
-        "outliers": run.outliers,
-        "notes": run.notes,
-        "stopped": run.stopped,
-        "seconds": round(run.outcome.seconds, 2),
-        "usage": vars(run.usage),
-    }
 
 
 def _printable(text: str) -> str:

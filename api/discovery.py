@@ -107,6 +107,7 @@ def prepare(
         from eqsmith.reading.problems import read_problem
         from eqsmith.run import Run
         from eqsmith.session import Session
+        from eqsmith.tools.screening import WIDE, narrowed
 
     options = Options(
         model,
@@ -120,6 +121,8 @@ def prepare(
         proposers=proposers,
     )
     problem = read_problem(data, target, inputs, sigma, descriptions, units)
+    if len(problem.inputs) > WIDE:
+        problem = narrowed(problem, options.knowledge.named_columns(problem))
     return Session(
         Run, problem, options, out, progress, callbacks, started, state or State, checkpointer
     )

@@ -2,7 +2,7 @@
 
 import html
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -38,6 +38,7 @@ class Equation:
     freedom: int = 0  # rows less constants
     name: str | None = None  # of the law, if it is one that the catalogue holds
     meanings: dict[str, str] = field(default_factory=dict)  # of that law's constants
+    screened_from: Sequence[str] = ()  # the table's inputs, if the search used only some
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
     # The constants that the data press against a bound: how far beyond it they would go, and the
     # standard error that they would have there.
@@ -77,6 +78,7 @@ class Equation:
             problem.units,
             dict(zip(names, digits.tolist(), strict=True)),
             len(fitted_on) - int((~held).sum()),
+            screened_from=problem.screened_from,
             bounds=bounds,
             pressed=pressed,
         )
@@ -146,9 +148,10 @@ class Equation:
             table = (
                 table[:, None] if table.ndim < 2 and len(self.inputs) == 1 else np.atleast_2d(table)
             )
-            if table.ndim != 2 or table.shape[1] != len(self.inputs):
+            names = self.screened_from if table.shape[1] > len(self.inputs) else self.inputs
+            if table.ndim != 2 or table.shape[1] != len(names):
                 raise EqsmithError(f"Give an array with one column for each of {self.inputs}.")
-            data = dict(zip(self.inputs, table.T, strict=True))
+            data = dict(zip(names, table.T, strict=True))
         given = {str(name).strip(): data[name] for name in data.keys()}  # noqa: SIM118
         for level in getattr(getattr(data, "index", None), "names", ()):
             if isinstance(level, str):
@@ -210,6 +213,7 @@ class Equation:
     @classmethod
     def from_json(cls, saved: Mapping[str, Any], problem: Problem) -> "Equation":
         fields = {**saved, "node": t.from_json(saved["node"], problem.names)}
+        fields["screened_from"] = problem.screened_from
         for name in ("bounds", "pressed"):
             fields[name] = {key: tuple(pair) for key, pair in saved.get(name, {}).items()}
         return cls(

@@ -27,6 +27,7 @@ class Problem:
     sigma_is_absolute: bool = False  # False for weights that are only relative to one another
     fixed: dict[str, float] = field(default_factory=dict)  # the columns that never change
     table_rows: int = 0  # of the user's table, with those that were left out
+    screened_from: list[str] = field(default_factory=list)  # all inputs, if there were too many
 
     def __len__(self) -> int:
         return len(self.y)

@@ -14,7 +14,7 @@ from eqsmith.equations.units import read_unit
 from eqsmith.reading.summaries import summary_rows
 from eqsmith.reading.tables import NotNumbers, Table
 
-MOST_INPUTS, LEAST_ROWS = 50, 3
+MOST_INPUTS, LEAST_ROWS = 1000, 3
 _NEVER_CHANGES = "it never changes"
 
 
@@ -166,11 +166,12 @@ class Roles:
                 del values[name]
                 self.notes.append(_left_out(name, "it is the index. Name it in `inputs` to use it"))
         gaps = {name: int(np.isnan(x[rows]).sum()) for name, x in values.items()}
+        missing = sum(np.isnan(values[name]).astype(int) for name in gaps if gaps[name])
         for name in sorted(filter(gaps.get, gaps), key=lambda name: -gaps[name]):
-            complete = rows & _complete(values)
+            complete = rows & (missing == 0)
             x = values[name][complete]
             if len(values) > 1 and (2 * complete.sum() < rows.sum() or x.min() == x.max()):
-                del values[name]
+                missing = missing - np.isnan(values.pop(name))
                 why = f"it is empty on {gaps[name]} row(s). Name it in `inputs` to use it"
                 self.notes.append(_left_out(name, why))
         return values
@@ -221,7 +222,7 @@ def extended(old: Problem, data: Any, sigma: Any) -> Problem:
     both = {name: np.append(before_rows[name], new.columns[theirs[name]]) for name in inputs}
     varying = {name: x for name, x in both.items() if x.min() < x.max()}
     outdated = {_left_out(name, _NEVER_CHANGES) for name in varying}
-    unused = [name for name in roles.others if name not in theirs.values()]
+    unused = [name for name in roles.others if name not in (*theirs.values(), *old.screened_from)]
     notes = [*new.notes, *(_left_out(name, "the first run did not use it") for name in unused)]
     labels = np.arange(len(old)) if old.labels is None else old.labels
     offset = old.table_rows or int(labels.max()) + 1

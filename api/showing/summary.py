@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from eqsmith.equations.equation import Equation
 from eqsmith.equations.printing import digits, quoted
@@ -94,3 +94,31 @@ def text(run: Results) -> str:
             f"{role}: {equation.name + ', ' if equation.name else ''}{equation} ({standing})"
         )
     return "\n".join([*lines, *(f"Note: {note}" for note in run.notes), run.effort])
+
+
+def as_json(run: Results) -> dict[str, Any]:
+    def finite(value: float) -> float | None:
+        return value if math.isfinite(value) else None
+
+    best = run.best
+    return {
+        "equation": best.in_full(),
+        "rounded": str(best),
+        "target": best.target,
+        "name": best.name,
+        "form": best.form,
+        "constants": best.constants,
+        "errors": {name: finite(e) for name, e in best.errors.items()},
+        "nmse": finite(best.nmse),
+        "size": best.size,
+        "verdict": run.verdict.kind,
+        "cautions": run.verdict.cautions,
+        "simpler": run.simpler and run.simpler.in_full(),
+        "named": run.named and {"name": run.named.name, "equation": run.named.in_full()},
+        "rivals": [rival.in_full() for rival in run.rivals],
+        "outliers": run.outliers,
+        "notes": run.notes,
+        "stopped": run.stopped,
+        "seconds": round(run.outcome.seconds, 2),
+        "usage": vars(run.usage),
+    }

@@ -95,9 +95,8 @@ def _cost_past_the_data(node: Node, rows: Rows) -> float:
         STEADY_CHANGE, REACH * sizes.max() / (np.median(sizes) or sizes.max() or 1.0)
     )
     cost = 2 * math.log(max(np.abs(past - edge).max() / allowed, 1))
-    if len(node.columns) > FEW_INPUTS and len(rows) > PRIOR.behaviour_rows * len(
-        node.columns
-    ):  # among so many lines, some will always turn
+    # In a long table of many inputs some line will always turn, and that would outweigh the fit.
+    if FEW_INPUTS < len(node.columns) < len(rows) / PRIOR.behaviour_rows:
         return min(cost, PRIOR.blow_up)
     values = np.where(np.isfinite(values), values, edge)
     onward = values * np.sign(values[:, 1:2] - values[:, :1])

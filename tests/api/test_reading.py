@@ -116,8 +116,8 @@ def test_mistakes_are_named(content, options, cause, tmp_path):
 
 
 def test_limits():
-    with pytest.raises(eqsmith.EqsmithError, match="limit of 50"):
-        read(np.random.default_rng(0).random((5, 60)), 0)
+    with pytest.raises(eqsmith.EqsmithError, match="limit of 1000"):
+        read(np.random.default_rng(0).random((5, 1002)), 0)
     with pytest.raises(eqsmith.EqsmithError, match="limit of 5,000,000"):
         read(np.broadcast_to(1.0, (5_000_001, 2)), 0)
 

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
@@ -195,3 +196,46 @@ def test_text_from_users_stays_text_in_a_prompt(server):
     )
     system, user = server.requests[0]["messages"]
     assert "{{ system }} {% raw %}" in user["content"] and "<|" not in user["content"]
+
+
+def test_sga_shows_the_best_fits_at_two_temperatures(server):
+    run = run_with(server, "sga", 32)
+    assert sorted(body["temperature"] for body in server.requests[:16]) == [0.5] * 4 + [1.0] * 12
+    best = run.tried[run.tried["round"] < 2].sort_values("scoring_nmse")
+    assert run.trace.filter("propose")[-1].inputs["parents"][0] == list(best.index[:5])
+    assert prompts(run)[-1].count("(NMSE") == 5
+
+
+def test_lasr_breeds_beside_the_model_and_keeps_concepts(server):
+    def script(body):
+        asked = body["messages"][-1]["content"]
+        if "library of concepts" not in body["messages"][0]["content"]:
+            return answer("c0*x")
+        return "- Waves times z." if "The library holds" in asked else "- It needs a square."
+
+    server.script = script
+    run = run_with(server, "lasr", 18, offspring=6)
+    assert noted(run, "evolve", "variations") == [400] * 3
+    assert {o for row in noted(run, "pick_operator", "operators") for o in row} == {
+        "mutate",
+        "crossover",
+        "regenerate",
+    }
+    assert "It needs a square" in prompts(run)[-1] and "Waves times z" in prompts(run)[-1]
+    assert run.candidates[run.outcome.best].step == "evolve"
+    assert run.best.nmse < run.candidates[0].nmse / 2
+
+
+def test_proaug_follows_its_paper(server):
+    def script(body):
+        template = re.search(r"```python.*```", body["messages"][-1]["content"], re.DOTALL)
+        return template[0] if template else answer("c0*a")
+
+    server.script = script
+    data = table(lambda a, b, c, d, e, f, g, h: a * b + c / d + e * f - g * h)
+    run = eqsmith.discover(data, "y", model=server.url, method="proaug", max_samples=2)
+    assert run.candidates[0].node.free == 9  # with an intercept
+    assert "log target on h" in prompts(run)[0] and "[cut]" not in prompts(run)[0]
+    rows = prompts(run_with(server, "statistical-hint", 2))[0].split("y, x, z\n")[1].splitlines()
+    targets = [float(row.split(",")[0]) for row in rows[:12]]
+    assert targets == sorted(targets)
