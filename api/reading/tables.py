@@ -66,7 +66,7 @@ class Table:
         levels = getattr(self._index, "names", ())
         self.levels = [n for n in levels if isinstance(n, str) and n not in self.own]
         for name in self.levels:
-            self.put(name, self._index.get_level_values(name))
+            self.put(name, data.index.get_level_values(name))
 
     def _take_unit_from_cells(self, name: str) -> None:
         column = self.columns[name]

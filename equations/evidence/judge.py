@@ -28,7 +28,7 @@ from eqsmith.equations.program import Bounds, Program, Rows
 from eqsmith.equations.tree import Node
 from eqsmith.equations.uncertainty import Curvature, standard_errors
 
-SEARCH_ROWS, WIDE_ROWS, LAWLESS_ROWS = 128, 400, 1500
+SEARCH_ROWS, WIDE_ROWS, LAWLESS_ROWS = 128, 400, 1200
 PAPERS_SPLIT_FROM = 20  # rows
 PATTERN_Z = 3.5  # neighbouring residuals this alike show misfit
 COARSE_FIT = 0.1  # typical error over typical value

@@ -49,10 +49,8 @@ class Prior:
     rows_an_input: int = 300  # and no wider table for more than this many an input
     behaviour_rows: int = 50  # past this many, the costs of behaviour grow with the table
     readable_size: int = 36  # past this many nodes,
-    readable_an_input: int = (
-        18  # or this many for each of its inputs, each must cut the squared error
-    )
-    unreadable: float = 0.06  # by this share
+    readable_an_input: int = 18  # or this many for each of its inputs,
+    unreadable: float = 0.06  # each must cut the squared error by this share
 
     def counted_rows(self, rows: int, inputs: int) -> int:
         return min(rows, self.most_rows if inputs <= 2 else self.rows_an_input * inputs)

@@ -39,9 +39,9 @@ MOST_REMEMBERED = 1000
 MOST_NOISE_CHANGES = 6
 NOISY_LOSS = 1e-6  # a closer fit without a pattern is more likely near an exact law than at noise
 ROUGH_LOSS, ROUGH_WORK = 1e-5, 5000  # a fit no closer after this much work is not about to be exact
-# A table of several inputs with no closer fit is best served by approximations: at once if its
-# target has few digits, and else after this much work, since it may still have an exact law.
-LAWLESS_LOSS, LAWLESS_INPUTS, LAWLESS_WORK = 1e-3, 3, 10_000
+# A table of several inputs with no closer fit is best served by approximations, unless it may still
+# have an exact law: its target has many digits, and its residuals have a pattern.
+LAWLESS_LOSS, LAWLESS_INPUTS = 1e-3, 3
 FEW_DIGITS = 1e-5  # a rounding error over this share of the target's spread
 
 
@@ -60,7 +60,10 @@ def solve(state: State, search: Search) -> State:
         units = first * 2 ** min(round - 1, math.log2(most / first))
         if search.chat and round == 1:
             units = min(units, MODEL_TURN * search.clock.remaining)
-        found += admit_all(search, _work(search, units), round)
+        proposals = _work(search, units)
+        if not search.chat:  # its answers would change what the solvers do next
+            search.solvers.work_ahead()
+        found += admit_all(search, proposals, round)
     return {"found": [candidate.id for candidate in found]}
 
 
@@ -232,7 +235,7 @@ def _guide_solvers(search: Search, best: Candidate) -> None:
     with np.errstate(all="ignore"):
         misfit = judge.leaves_pattern(best.node, best.noise)
     old, rough = judge.guide, best.loss > ROUGH_LOSS and shop.effort.spent > ROUGH_WORK
-    noisy, lawless = not misfit and best.loss > NOISY_LOSS, _is_lawless(search, best)
+    noisy, lawless = not misfit and best.loss > NOISY_LOSS, _is_lawless(search, best, misfit)
     # While misfit rules, the search may be closing in on an exact law, and is left alone.
     noise = Noise(
         best.noise.floor if noisy or rough or lawless else old.noise.floor, best.noise.outliers
@@ -255,10 +258,11 @@ def _guide_solvers(search: Search, best: Candidate) -> None:
         shop.refresh()
 
 
-def _is_lawless(search: Search, best: Candidate) -> bool:
-    data, spent = search.judge.data, search.workshop.effort.spent
+def _is_lawless(search: Search, best: Candidate, misfit: bool) -> bool:
+    data, already = search.judge.data, search.judge.guide.lawless
     if search.solvers.schedule.is_opening or len(data.rows.names) < LAWLESS_INPUTS:
-        return search.judge.guide.lawless
+        return already
     rounded = np.median(data.precision.y_rounding) > FEW_DIGITS * np.std(data.rows.y)
-    suits = best.loss > LAWLESS_LOSS and (rounded or spent > LAWLESS_WORK)
-    return bool(suits or (search.judge.guide.lawless and best.loss > ROUGH_LOSS))
+    return (
+        best.loss > ROUGH_LOSS if already else best.loss > LAWLESS_LOSS and (rounded or not misfit)
+    )

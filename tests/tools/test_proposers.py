@@ -45,6 +45,8 @@ def least_loss(result):
         ("waves", lambda a, b: 2 + 1.7 * np.sin(11.3 * a + 1) * np.cos(6.1 * b), None),
         ("waves", lambda a: 1 + 3 * np.sin(2.3 * a**2 + 4.1 * a), None),
         ("waves", lambda a, b: 1 + 3 * np.cos(9.3 * a * b), None),
+        ("wave_products", lambda a: 2 + np.sin(a**2) * np.cos(2 * a), None),
+        ("polynomials", lambda a, b: sum(a**n for n in range(6)) + b**3 * a - b + b**2, None),
         ("jumps", lambda a, b: np.where(a > 1.7, 4 + b**2, 0.6 * a / b), None),
     ],
 )
@@ -82,7 +84,7 @@ def test_a_task_changes_nothing_and_repeats(name):
 
 
 def test_each_side_gets_one_turn_a_lap_though_the_columns_narrow():
-    shop, plan = workshop(bumpy), schedule.Schedule(0, batches=len(schedule.OPENING))
+    shop, plan = workshop(bumpy), schedule.Schedule(0, opened=len(schedule.OPENING))
     sides = []
     while plan.waiting or not plan.lap:
         batch = plan.next_batch(shop)

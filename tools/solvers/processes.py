@@ -134,5 +134,8 @@ def _follow(parent: int) -> None:
             time.sleep(WATCH_SECONDS)
         os._exit(0)
 
+    from joblib.externals.loky import process_executor
+
+    process_executor._MAX_MEMORY_LEAK_SIZE = 1 << 40  # it would take our libraries for a leak
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

@@ -47,12 +47,14 @@ OPENING: tuple[tuple[Row, ...], ...] = (
     (
         Row("power_sums", "usual"),
         Row("sparse_sums", "usual"),
+        Row("polynomials", "usual"),
         Row("short_curves", columns=(1, 1)),
     ),
     (
         Row("factor_products", level=1),
         Row("sparse_sums", level=1),
         Row("waves"),
+        Row("wave_products", columns=(1, 3)),
     ),
     (
         Row("feature_sums", "usual", columns=(3, MANY)),
@@ -77,6 +79,7 @@ ROUTINE: tuple[Row, ...] = (
     Row("located_parts", columns=(1, 3), every=5),
     Row("factor_products", level=1, every=5),
     Row("feature_sums", every=5),
+    Row("evolution", columns=(3, MANY), every=4),
 )
 
 # Where no law is in sight, this takes the routine's place in all batches but one in LAW_EVERY.
@@ -97,12 +100,13 @@ class Schedule:
 
     seed: int
     batches: int = 0
+    opened: int = 0  # batches of the opening that are done. It is repeated if the weights change.
     lap: int = 0
     waiting: list[Node] = field(default_factory=list)  # the sides that are left in this lap
 
     @property
     def is_opening(self) -> bool:
-        return self.batches < len(OPENING)
+        return self.opened < len(OPENING)
 
     def next_batch(self, shop: Workshop) -> list[Task]:
         target, *others = views.transforms(
@@ -111,9 +115,10 @@ class Schedule:
         best = shop.best()
         usual, turn = [target, *others[: USUAL - 1]], list[Node]()
         if opening := self.is_opening:
-            rows: Sequence[Row] = OPENING[self.batches]
+            rows: Sequence[Row] = OPENING[self.opened]
+            self.opened += 1
         else:
-            count = self.batches - len(OPENING) + 1
+            count = self.batches + 1 - len(OPENING)
             approximating = shop.judge.guide.lawless and count % LAW_EVERY
             table = APPROXIMATING if approximating else ROUTINE
             rows = [row for row in table if count % row.every == 0]
@@ -128,9 +133,9 @@ class Schedule:
             "usual in turn": lambda: [left for left in turn if left.key in {u.key for u in usual}],
             "inputs": lambda: [left for left in turn if shop.target not in left.columns],
         }
-        self.batches += 1
+        self.batches, lap = self.batches + 1, 0 if opening else max(self.lap, 1)
         wanted = [
-            (row.proposer, left, min(max(self.lap, not opening) + row.level, TOP_LEVEL))
+            (row.proposer, left, min(lap + row.level, TOP_LEVEL))
             for row in rows
             if row.columns[0] <= len(shop.names) <= row.columns[1]
             for left in sides[row.sides]()
@@ -140,8 +145,9 @@ class Schedule:
     def _next_turn(self, shop: Workshop, transforms: list[Node]) -> list[Node]:
         if not self.waiting:
             columns = [*map(shop.judge.problem.column, shop.names)]
+            inputs = [t.power(x, power) for x in columns for power in (1, 2)]
             self.lap += 1
-            self.waiting = [*transforms, *columns, *(t.power(x, 2) for x in columns)]
+            self.waiting = [*transforms[:USUAL], *inputs, *transforms[USUAL:]]
         turn, self.waiting = self.waiting[:IN_TURN], self.waiting[IN_TURN:]
         return turn
 
@@ -151,4 +157,4 @@ class Schedule:
     @classmethod
     def from_json(cls, saved: dict[str, Any], names: Sequence[str]) -> "Schedule":
         waiting = [t.from_json(left, names) for left in saved["waiting"]]
-        return cls(saved["seed"], saved["batches"], saved["lap"], waiting)
+        return cls(saved["seed"], saved["batches"], saved["opened"], saved["lap"], waiting)

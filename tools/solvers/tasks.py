@@ -41,6 +41,7 @@ class Task:
 class Result:
     changes: Changes
     noticed: list[Node]
+    hints: list[Node]
     exact: Entry | None  # if it found a shorter one
     spent: float
 
@@ -64,6 +65,7 @@ def run_task(task: Task, snapshot: Workshop, expired: Callable[[], bool]) -> Res
     return Result(
         shop.pool.changes_since(snapshot.pool),
         shop.noticed[len(snapshot.noticed) :],
+        [hint for hint in shop.hints if hint not in snapshot.hints],
         None if shop.exact is snapshot.exact else shop.exact,
         shop.effort.spent,
     )

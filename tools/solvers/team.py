@@ -1,7 +1,6 @@
 """The solvers of one run: they follow the schedule, and their results are merged in its order."""
 
 import copy
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -40,45 +39,31 @@ class Team:
         shop, done = self.workshop, list[str]()
         stop, exact = shop.effort.spent + (1 - FEW_LEFT) * units, shop.exact
         while shop.effort.spent < stop and shop.exact is exact and not shop.effort.expired():
-            self.pending = self.pending or self._next_batch()
-            results = self.workers.run([*self.pending], self._snapshot(), shop.effort.expired)
+            self.pending = self.pending or _next_batch(self.schedule, shop)
+            results = self.workers.run([*self.pending], shop)
             for result in results:
                 self._merge(result)
                 done.append(str(self.pending.pop(0)))
                 if shop.exact is not exact:
                     results.close()
-        with shop.effort.overtime(), np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
             return done, findings(shop)
 
-    def _next_batch(self) -> list[Task]:
-        if not self.schedule.is_opening:
-            self._narrow_columns()
-        return self.schedule.next_batch(self.workshop)
-
-    def _snapshot(self) -> Workshop:
-        shop = self.workshop
-        return dataclasses.replace(
-            shop, judge=copy.copy(shop.judge), effort=Effort(), pool=shop.pool.frozen()
-        )
+    def work_ahead(self) -> None:
+        """Let the helpers begin the likely next batch, while this process judges the last."""
+        if self.workers.are_started and not self.workshop.exact:
+            shop = copy.copy(self.workshop)
+            self.workers.begin(self.pending or _next_batch(copy.copy(self.schedule), shop), shop)
 
     def _merge(self, result: Result) -> None:
         shop = self.workshop
         shop.pool.apply(result.changes)
         shop.noticed = [*shop.noticed, *result.noticed][-MOST_NOTICED:]
+        for hint in result.hints:
+            shop.take_hints(hint)
         shop.effort.spent += result.spent
         if result.exact and shop.is_shortest(result.exact):
             shop.exact = result.exact
-
-    def _narrow_columns(self) -> None:
-        shop, turn = self.workshop, self.schedule.batches
-        inputs, best = shop.judge.problem.inputs, shop.best()
-        if len(inputs) <= variables.MOST_COLUMNS or not best:
-            return
-        kept = set(best.node.columns if best.loss < TRUSTED_LOSS or turn % 2 else ())
-        if best.loss > CLOSE_LOSS:
-            count = FEWEST_LIKELY + turn % (MOST_LIKELY - FEWEST_LIKELY + 1)
-            kept.update(variables.relevant(shop.judge.fitting, inputs, count))
-        shop.names = [name for name in inputs if name in kept] or shop.names
 
     def to_json(self) -> dict[str, Any]:
         shop = self.workshop
@@ -105,5 +90,16 @@ class Team:
             self.schedule = Schedule.from_json(saved["schedule"], names)
 
     def start_over(self) -> None:
-        """From the top of the schedule, since the rows are weighed anew."""
-        self.schedule, self.pending = Schedule(self.schedule.seed), []
+        """Repeat the opening, since the rows are weighed anew."""
+        self.schedule.opened, self.pending = 0, []
+
+
+def _next_batch(schedule: Schedule, shop: Workshop) -> list[Task]:
+    inputs, best = shop.judge.problem.inputs, shop.best()
+    if len(inputs) > variables.MOST_COLUMNS and best and not schedule.is_opening:
+        kept = set(best.node.columns if best.loss < TRUSTED_LOSS or schedule.batches % 2 else ())
+        if best.loss > CLOSE_LOSS:
+            count = FEWEST_LIKELY + schedule.batches % (MOST_LIKELY - FEWEST_LIKELY + 1)
+            kept.update(variables.relevant(shop.judge.fitting, inputs, count))
+        shop.names = [name for name in inputs if name in kept] or shop.names
+    return schedule.next_batch(shop)

@@ -11,7 +11,7 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
@@ -29,69 +29,97 @@ POLL = 0.02  # seconds
 GRACE = 0.1  # seconds past the deadline, for helpers to hand in what they have
 
 
+class _Batch:
+    """Each task is claimed once, by this process or for a helper."""
+
+    def __init__(self, tasks: Sequence[Task], shop: Workshop) -> None:
+        self.tasks, self.snapshot, self.mark = tasks, shop.snapshot(), _mark(tasks, shop)
+        self.results: list[Future[Result]] = [Future() for _ in tasks]
+        self._unclaimed = deque(range(len(tasks)))
+
+    def claim(self) -> int | None:
+        with contextlib.suppress(IndexError):
+            return self._unclaimed.popleft()
+        return None
+
+    def drop(self) -> None:
+        self._unclaimed.clear()
+
+
+def _mark(tasks: Sequence[Task], shop: Workshop) -> object:
+    """Equal only if the tasks would give the same results."""
+    judge, pool = shop.judge, shop.pool
+    entries = [(entry.node, entry.loss, entry.source, entry.visits) for entry in pool.entries()]
+    state = (shop.names, shop.hints, shop.noticed, shop.exact, entries, dict(pool.tried))
+    return [task.to_json() for task in tasks], judge.guide, judge.objective.suspects, state
+
+
 class Workers:
     def __init__(self, count: int | None, deadline: Deadline) -> None:
         """`count` includes this process. None is all cores that no other search is using."""
         self._helpers, self._deadline = processes.Helpers(count), deadline
         self._run, self._spent = uuid.uuid4().hex, 0.0
         self._ready: list[Future[None]] = []
+        self._batch: _Batch | None = None
 
-    def run(
-        self, tasks: Sequence[Task], snapshot: Workshop, expired: Callable[[], bool]
-    ) -> Generator[Result]:
+    @property
+    def are_started(self) -> bool:
+        return bool(self._ready)
+
+    def begin(self, tasks: Sequence[Task], shop: Workshop) -> _Batch:
+        """The helpers start on them, unless they have already."""
+        if self._batch and self._batch.mark == _mark(tasks, shop):
+            return self._batch
+        self._drop()
+        self._batch = _Batch(tasks, shop)
+        if self._spent > ALONE and _can_travel(shop):
+            self._share(self._batch)
+        return self._batch
+
+    def run(self, tasks: Sequence[Task], shop: Workshop) -> Generator[Result]:
         """If it is closed early, the remaining tasks are dropped."""
-        results: list[Future[Result]] = [Future() for _ in tasks]
-        unclaimed = deque(range(len(tasks)))
-        if self._spent > ALONE and _can_travel(snapshot) and len(tasks) > 1:
-            first = unclaimed.popleft()  # ours, before a helper can claim it
-            self._share(tasks, snapshot, unclaimed, results)
-            results[first].set_result(run_task(tasks[first], snapshot, expired))
+        batch, expired = self.begin(tasks, shop), shop.effort.expired
+
+        def run_here(index: int) -> Result:
+            return run_task(tasks[index], batch.snapshot, expired)
+
         try:
-            for index, result in enumerate(results):
+            for index, result in enumerate(batch.results):
                 while not result.done():
-                    if (own := _claim(unclaimed)) is not None:
-                        results[own].set_result(run_task(tasks[own], snapshot, expired))
+                    if (own := batch.claim()) is not None:
+                        batch.results[own].set_result(run_here(own))
                     elif not wait([result], GRACE if expired() else POLL).done and expired():
                         return
-                # If a helper was lost, its task is simply done again.
-                lost = result.exception() is not None
-                found = run_task(tasks[index], snapshot, expired) if lost else result.result()
+                found = run_here(index) if result.exception() else result.result()  # a lost helper
                 self._spent += found.spent
                 yield found
         finally:
-            unclaimed.clear()
+            self._drop()
 
-    def _share(
-        self,
-        tasks: Sequence[Task],
-        snapshot: Workshop,
-        unclaimed: deque[int],
-        results: list[Future[Result]],
-    ) -> None:
+    def _share(self, batch: _Batch) -> None:
         count = self._helpers.available()
         self._ready += [self._helpers.submit(_get_ready) for _ in range(count - len(self._ready))]
-        packed = _packed(snapshot) if count else b""
+        packed = _packed(batch.snapshot) if count else b""
 
         def hand_out(before: Future[Any]) -> None:
-            if not before.cancelled() and not before.exception():
-                if (index := _claim(unclaimed)) is None:
-                    return
-                job = (self._run, packed, tasks[index], self._deadline.remaining)
-                sent = self._helpers.submit(_run_there, *job)
-                sent.add_done_callback(functools.partial(_pass_on, results[index]))
-                sent.add_done_callback(hand_out)
+            if before.cancelled() or before.exception() or (index := batch.claim()) is None:
+                return
+            job = (self._run, packed, batch.tasks[index], self._deadline.remaining)
+            sent = self._helpers.submit(_run_there, *job)
+            sent.add_done_callback(functools.partial(_pass_on, batch.results[index]))
+            sent.add_done_callback(hand_out)
 
         for ready in self._ready[:count]:
             ready.add_done_callback(hand_out)
 
+    def _drop(self) -> None:
+        if self._batch:
+            self._batch.drop()
+        self._batch = None
+
     def close(self) -> None:
+        self._drop()
         self._helpers.close()
-
-
-def _claim(unclaimed: deque[int]) -> int | None:
-    with contextlib.suppress(IndexError):
-        return unclaimed.popleft()
-    return None
 
 
 def _pass_on(result: Future[Result], sent: Future[Result]) -> None:

@@ -1,5 +1,6 @@
 """Where forms are fitted on the search rows, kept, shortened and edited."""
 
+import copy
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -51,6 +52,10 @@ class Workshop:
 
     def copy(self, effort: Effort) -> "Workshop":
         return replace(self, effort=effort, pool=self.pool.copy(), noticed=[*self.noticed])
+
+    def snapshot(self) -> "Workshop":
+        """As it is now, for tasks that may run later or elsewhere."""
+        return replace(self, judge=copy.copy(self.judge), effort=Effort(), pool=self.pool.frozen())
 
     def refresh(self) -> None:
         """Refit everything, after the judge's guide has changed."""

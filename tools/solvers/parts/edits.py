@@ -16,7 +16,8 @@ from eqsmith.equations.kernel import Array
 from eqsmith.equations.program import Program, Rows
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.effort import COSTS, Effort
-from eqsmith.tools.solvers.parts.library import Library, applied, shape
+from eqsmith.tools.solvers.parts.grammar import applied, shape
+from eqsmith.tools.solvers.parts.library import Library
 from eqsmith.tools.solvers.parts.simplify import deletions, rounded_exponents
 from eqsmith.tools.solvers.parts.subsets import SubsetSearch, orthonormal
 

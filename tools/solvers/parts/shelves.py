@@ -14,7 +14,8 @@ from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.effort import Effort
 from eqsmith.tools.solvers.parts import variables
 from eqsmith.tools.solvers.parts.edits import Editor
-from eqsmith.tools.solvers.parts.library import Grammar, Library, joined, listed
+from eqsmith.tools.solvers.parts.grammar import Grammar
+from eqsmith.tools.solvers.parts.library import Library, joined, listed
 from eqsmith.tools.solvers.parts.subsets import SubsetSearch
 from eqsmith.tools.solvers.parts.views import View, view_of
 

@@ -26,7 +26,8 @@ def evolution(shop: Workshop, view: View, rng: np.random.Generator, _: int) -> I
         rng,
     )
     founders = [Fit(entry.node, entry.loss) for entry in shop.pool.entries()]
-    for node, _ in breeder.bred(founders, MEMBERS, CHILDREN)[:HANDED_IN]:
-        with shop.effort.overtime():
-            shop.offer(node, "evolution")
+    fittest = breeder.bred(founders, MEMBERS, CHILDREN)[:HANDED_IN]
+    with shop.effort.overtime():  # or all would be lost when the time runs out
+        for found in fittest:
+            shop.offer(found.node, "evolution")
     return iter(())

@@ -8,7 +8,8 @@ import numpy as np
 from eqsmith.equations import tree as t
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.effort import COSTS
-from eqsmith.tools.solvers.parts.library import Grammar, joined, listed, products
+from eqsmith.tools.solvers.parts.grammar import Grammar
+from eqsmith.tools.solvers.parts.library import joined, listed, products
 from eqsmith.tools.solvers.parts.subsets import Beam, SubsetSearch, sums
 from eqsmith.tools.solvers.parts.views import View
 from eqsmith.tools.solvers.workshop import Workshop
@@ -39,10 +40,11 @@ def feature_sums(shop: Workshop, view: View, _: np.random.Generator, level: int)
 
 
 def features(shop: Workshop) -> list[Node]:
-    """The constant-free parts that recur in good forms."""
+    """The constant-free parts that recur in good forms, and the waves among the hints."""
     leaders = [e.node for _, tier in sorted(shop.pool.tiers.items()) for e in tier[:TIER_VOTERS]]
     found = {part.key: part for nodes in (leaders, shop.noticed) for part in _recurring(nodes)}
-    return list(found.values())
+    waves = [hint for hint in shop.hints if hint.op in ("sin", "cos") and not hint.free]
+    return list(({wave.key: wave for wave in waves[:MOST_FEATURES]} | found).values())
 
 
 def _recurring(nodes: Iterable[Node]) -> list[Node]:

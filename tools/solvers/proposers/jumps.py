@@ -10,7 +10,8 @@ from eqsmith.equations.kernel import Array
 from eqsmith.equations.program import Rows
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.effort import COSTS
-from eqsmith.tools.solvers.parts.library import Grammar, listed, products
+from eqsmith.tools.solvers.parts.grammar import Grammar
+from eqsmith.tools.solvers.parts.library import listed, products
 from eqsmith.tools.solvers.parts.subsets import Beam, SubsetSearch, orthonormal, sums
 from eqsmith.tools.solvers.parts.views import View
 from eqsmith.tools.solvers.workshop import Workshop

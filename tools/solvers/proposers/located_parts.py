@@ -10,7 +10,8 @@ from eqsmith.equations.program import Rows
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.effort import Effort
 from eqsmith.tools.solvers.parts.edits import linearised
-from eqsmith.tools.solvers.parts.library import Grammar, joined
+from eqsmith.tools.solvers.parts.grammar import Grammar
+from eqsmith.tools.solvers.parts.library import joined
 from eqsmith.tools.solvers.parts.subsets import SubsetSearch
 from eqsmith.tools.solvers.parts.views import View
 from eqsmith.tools.solvers.workshop import Workshop

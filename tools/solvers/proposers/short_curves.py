@@ -6,7 +6,7 @@ import numpy as np
 
 from eqsmith.equations import tree as t
 from eqsmith.equations.tree import Node
-from eqsmith.tools.solvers.parts.library import applied, shape
+from eqsmith.tools.solvers.parts.grammar import applied, shape
 from eqsmith.tools.solvers.parts.views import View
 from eqsmith.tools.solvers.workshop import Workshop
 

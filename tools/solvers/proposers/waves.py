@@ -16,6 +16,7 @@ from eqsmith.equations.program import Rows
 from eqsmith.equations.starts import spectrum
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.effort import COSTS
+from eqsmith.tools.solvers.parts.subsets import orthonormal
 from eqsmith.tools.solvers.parts.variables import MOST_COLUMNS
 from eqsmith.tools.solvers.parts.views import View
 from eqsmith.tools.solvers.workshop import Workshop
@@ -24,7 +25,9 @@ LEAST_ROWS = 30
 LEAST_TURN = 4.0  # radians over the data, or it is only a bend
 CLEAR = 14.0  # times the power that noise has, which chance reaches once in a million
 MOST_WAVES = 3
-NEAR_WHOLE = 0.15  # a frequency this near to 1 or 2 is taken as that of an angle
+ANGLE_RANGE, MOST_ANGLES = (2.0, 300.0), 2  # of a sum or a product that may be one as it stands
+NEARLY_AS_CLEAR = 0.5  # of the clearest angle's power
+CURVE_DEGREE = 3  # of what each column alone may do
 # A phase that is a polynomial is followed outwards from where its wave is slowest.
 FIRST_ROWS, WIDENING, WINDOWS = 24, 1.4, 6
 HOLDS = 0.5  # of the variance, that the wave must explain to be followed further
@@ -46,10 +49,8 @@ def waves(shop: Workshop, view: View, rng: np.random.Generator, _: int) -> Itera
     inners = [*columns, *(f(x, z) for x, z in pairs for f in (t.subtract, t.add, t.multiply))]
     for wave in _clearest(shop, rows, inners, left):
         yield _around(t.constant(1), _cosine(wave))
-        whole = round(wave.frequency)
-        if whole in (1, 2) and abs(wave.frequency / whole - 1) < NEAR_WHOLE:
-            angle = t.multiply(t.number(whole), wave.along)
-            shop.noticed += [t.call("cos", angle)] * MOST_WAVES  # enough votes to be a feature
+    for angle in _angles(rows, inners[len(columns) :], columns, left):
+        shop.take_hints(t.call("cos", angle))
     # The square of a product of waves has each one's doubled frequency, whatever the others do.
     squares = _clearest(shop, rows, columns, (rows.y - rows.y.mean()) ** 2)
     halved = [wave._replace(frequency=wave.frequency / 2, phase=wave.phase / 2) for wave in squares]
@@ -69,6 +70,20 @@ def _unexplained(rows: Rows, columns: list[Node]) -> Array:
     logs = np.array([np.ones(len(rows)), *(np.log(size) for size in sizes if size.all())]).T
     target = np.log(np.abs(rows.y))
     return target - logs @ np.linalg.lstsq(logs, target)[0]
+
+
+def _angles(rows: Rows, inners: list[Node], columns: list[Node], y: Array) -> list[Node]:
+    """Those whose sine and cosine explain what no curves of single columns can."""
+    ranks = [np.argsort(np.argsort(values)) / len(y) for values in (y, *map(rows.values, columns))]
+    basis = orthonormal(np.array([r**p for r in ranks[1:] for p in range(CURVE_DEGREE + 1)]))
+    left, powers = ranks[0] - (basis @ ranks[0]) @ basis, {}
+    for inner in inners:
+        if ANGLE_RANGE[0] < np.ptp(u := rows.values(inner)) < ANGLE_RANGE[1]:
+            wave = np.array([np.cos(u), np.sin(u)])
+            shadows = orthonormal(wave - (wave @ basis.T) @ basis) @ left
+            powers[inner] = float(shadows @ shadows / (2 * left.var()))
+    least = max(CLEAR, NEARLY_AS_CLEAR * max(powers.values(), default=0))
+    return sorted((u for u in powers if powers[u] > least), key=lambda u: -powers[u])[:MOST_ANGLES]
 
 
 def _strongest(u: Array, y: Array, along: Node) -> Wave:
