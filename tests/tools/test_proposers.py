@@ -47,6 +47,8 @@ def least_loss(result):
         ("waves", lambda a, b: 1 + 3 * np.cos(9.3 * a * b), None),
         ("wave_products", lambda a: 2 + np.sin(a**2) * np.cos(2 * a), None),
         ("polynomials", lambda a, b: sum(a**n for n in range(6)) + b**3 * a - b + b**2, None),
+        ("ridges", lambda a, b, c: a * np.sin(c * (a - b)) ** 2 / (a - b) ** 2, None),
+        ("ridges", lambda a, b, c: np.exp(-0.3 * ((a - b) / c) ** 2) / c, None),
         ("jumps", lambda a, b: np.where(a > 1.7, 4 + b**2, 0.6 * a / b), None),
     ],
 )

@@ -30,6 +30,7 @@ class Costs:
     small_library: float = 15.0
     spectrum_row: float = 1.5e-3
     split: float = 0.015  # of the rows in two, at one place
+    ridge: float = 0.4  # one combination of inputs
     judging: float = 2.0  # of one form, on all rows
     exactness: float = 0.3
     branch: float = 0.2  # of a relation that is solved for the target

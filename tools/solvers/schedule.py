@@ -59,6 +59,7 @@ OPENING: tuple[tuple[Row, ...], ...] = (
     (
         Row("feature_sums", "usual", columns=(3, MANY)),
         Row("located_parts", columns=(1, 1)),
+        Row("ridges", columns=(2, MANY)),
         Row("jumps"),
         Row("additive", columns=(3, MANY)),
     ),

@@ -1,4 +1,7 @@
-"""A polynomial of any degree, if it is all but exact. It may have more terms than a beam finds."""
+"""A polynomial in the inputs, or in them and their sines and cosines, if it is all but exact.
+
+It may have more terms than a beam would find.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -6,27 +9,44 @@ from collections.abc import Iterator
 import numpy as np
 
 from eqsmith.equations import tree as t
+from eqsmith.equations.program import Rows
 from eqsmith.equations.tree import Node
-from eqsmith.tools.solvers.effort import COSTS
+from eqsmith.tools.solvers.effort import COSTS, Effort
+from eqsmith.tools.solvers.parts.grammar import ROOM, Grammar
 from eqsmith.tools.solvers.parts.views import View
 from eqsmith.tools.solvers.workshop import Workshop
 
 HIGHEST_DEGREE = 12
 ROWS_A_TERM = 2
+LEAST_ANGLE = 2.0  # the range of a column that may be one
 EXACT = 1e-12  # of the sum of squares
 SUDDEN = 1e-6  # of what the degree before left: any smooth curve is neared, but step by step
 IDLE = 1e-6  # of the target's size: a term that adds less is dropped
 
 
 def polynomials(shop: Workshop, view: View, _: np.random.Generator, __: int) -> Iterator[Node]:
-    rows, terms, target = view.rows, [t.ONE], view.rows.y * view.rows.w
+    grammar = Grammar(view.rows, view.names, shop.judge.constraints.functions)
+    angles = [
+        x for x in view.columns if LEAST_ANGLE < np.ptp(view.rows.values(x)) < ROOM.longest_angle
+    ]
+    waves = [*filter(grammar.allowed, (t.call(f, x) for x in angles for f in ("cos", "sin")))]
+    found = list(_exact(view.rows, view.columns, shop.effort))
+    return (
+        iter(found) if found or not waves else _exact(view.rows, view.columns + waves, shop.effort)
+    )
+
+
+def _exact(rows: Rows, variables: list[Node], effort: Effort) -> Iterator[Node]:
+    terms, target = [t.ONE], rows.y * rows.w
     before = whole = float(target @ target)
     for degree in range(1, HIGHEST_DEGREE + 1):
-        factors = list(itertools.combinations_with_replacement(view.columns, degree))
+        choices = itertools.combinations_with_replacement(variables, degree)
+        # A sine's square is one less its cosine's.
+        factors = [c for c in choices if not any(x.op == "sin" and c.count(x) > 1 for x in c)]
         if ROWS_A_TERM * (len(terms) + len(factors)) > len(rows):
             return
         terms += [t.multiply(*chosen) for chosen in factors]
-        shop.effort.spend(COSTS.edit * len(terms))
+        effort.spend(COSTS.edit * len(terms))
         design = np.array([rows.values(term) * rows.w for term in terms])
         lengths = np.linalg.norm(design, axis=1) + 1e-300
         shares = np.linalg.lstsq(design.T / lengths, target)[0]
