@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from eqsmith.equations.functions import FUNCTIONS
-from eqsmith.equations.printing import quoted
 from eqsmith.equations.problem import Problem
+from eqsmith.equations.text.printing import quoted
 from eqsmith.tools.definition import Tool
 
 DEPTH = 3

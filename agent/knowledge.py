@@ -9,13 +9,13 @@ from typing import Any
 
 from eqsmith.agent.settings import check_count
 from eqsmith.equations import tree as t
-from eqsmith.equations.columns import columns_called, find_column, split_name
 from eqsmith.equations.constraints import DEFAULT_MAX_SIZE, Constraints
 from eqsmith.equations.equation import Equation
 from eqsmith.equations.errors import EqsmithError, not_among
 from eqsmith.equations.functions import BUILT_IN, FUNCTIONS, add_function
-from eqsmith.equations.parsing import parse
 from eqsmith.equations.problem import Problem
+from eqsmith.equations.text.columns import columns_called, find_column, split_name
+from eqsmith.equations.text.parsing import parse
 from eqsmith.equations.tree import Node
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eqsmith.agent.archive import Archive, Candidate
-from eqsmith.equations.kernel import Array
+from eqsmith.equations.numerics.kernel import Array
 
 CAPACITY = 400
 RESET_EVERY, MIGRATE_EVERY = 50, 10  # generations

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from eqsmith.equations import tree as t
 from eqsmith.equations.errors import ExpressionError
 from eqsmith.equations.functions import FUNCTIONS
-from eqsmith.equations.parsing import parse
+from eqsmith.equations.text.parsing import parse
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.parts.inversion import solve
 

@@ -160,11 +160,11 @@ def fit(
         import numpy as np
 
         from eqsmith.agent.knowledge import read_bounds, read_formula
-        from eqsmith.equations import fitting
         from eqsmith.equations import tree as t
         from eqsmith.equations.equation import Equation
         from eqsmith.equations.evidence.scales import from_origin
-        from eqsmith.equations.printing import infix
+        from eqsmith.equations.numerics import fitting
+        from eqsmith.equations.text.printing import infix
         from eqsmith.reading.problems import Roles
 
     roles = Roles.of(data, target, sigma)

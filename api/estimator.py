@@ -14,7 +14,7 @@ from eqsmith.agent.settings import Settings
 from eqsmith.discovery import discover
 from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.evidence.dataset import WORKING_ROWS
-from eqsmith.equations.kernel import Array
+from eqsmith.equations.numerics.kernel import Array
 from eqsmith.reading.problems import LEAST_ROWS, read_problem
 
 

@@ -11,12 +11,12 @@ import numpy as np
 from eqsmith.agent.archive import Candidate
 from eqsmith.agent.chat import Usage
 from eqsmith.agent.settings import check_count
-from eqsmith.equations.columns import find_column
 from eqsmith.equations.equation import Equation
 from eqsmith.equations.errors import EqsmithError
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.printing import infix
+from eqsmith.equations.numerics.kernel import Array
 from eqsmith.equations.problem import Problem
+from eqsmith.equations.text.columns import find_column
+from eqsmith.equations.text.printing import infix
 from eqsmith.equations.trust import rivals
 from eqsmith.equations.trust.verdict import Verdict
 from eqsmith.graphs.outcome import Outcome

@@ -14,7 +14,7 @@ from eqsmith.agent.clock import Clock
 from eqsmith.agent.models import open_model
 from eqsmith.equations import tree as t
 from eqsmith.equations.errors import EqsmithError
-from eqsmith.equations.fitting import warm_up
+from eqsmith.equations.numerics.fitting import warm_up
 from eqsmith.equations.problem import Problem
 from eqsmith.graphs.methods import method_for
 from eqsmith.graphs.search import Brief, Search

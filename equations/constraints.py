@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from eqsmith.equations import tree as t
 from eqsmith.equations.functions import BUILT_IN
-from eqsmith.equations.program import Bounds
+from eqsmith.equations.numerics.program import Bounds
 from eqsmith.equations.tree import Node
 
 DEFAULT_MAX_SIZE = 60

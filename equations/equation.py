@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from eqsmith.equations import printing, typesetting
 from eqsmith.equations import tree as t
-from eqsmith.equations.columns import counterpart
 from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.evidence.prior import Claim
 from eqsmith.equations.functions import BUILT_IN, definition
-from eqsmith.equations.kernel import Array
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Program, Rows, evaluate
+from eqsmith.equations.numerics.uncertainty import Curvature, on_bounds
 from eqsmith.equations.problem import Problem
-from eqsmith.equations.program import Program, Rows, evaluate
+from eqsmith.equations.text import printing, typesetting
+from eqsmith.equations.text.columns import counterpart
 from eqsmith.equations.tree import Node
-from eqsmith.equations.uncertainty import Curvature, on_bounds
 
 FINEST_PRINTED = 1e-10  # of the target's spread
 

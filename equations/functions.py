@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from eqsmith.equations import kernel
 from eqsmith.equations.errors import EqsmithError
+from eqsmith.equations.numerics import kernel
 
 
 @dataclass(frozen=True)

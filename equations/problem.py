@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.program import Bounds, Rows
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Bounds, Rows
 
 
 @dataclass(eq=False)

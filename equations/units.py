@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.columns import split_name
 from eqsmith.equations.errors import EqsmithError
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.printing import skeleton
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.text.columns import split_name
+from eqsmith.equations.text.printing import skeleton
 from eqsmith.equations.tree import Node
 
 _QUANTITIES = {

@@ -9,9 +9,9 @@ from eqsmith.agent.archive import Candidate
 from eqsmith.equations import tree as t
 from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.evidence.noise import ABSOLUTE
+from eqsmith.equations.numerics.uncertainty import needs_all_constants
 from eqsmith.equations.trust import rivals
 from eqsmith.equations.trust.final import Settled, settle
-from eqsmith.equations.uncertainty import needs_all_constants
 from eqsmith.graphs.search import Proposal, Search
 from eqsmith.tools.catalogue.fitting import recognise
 from eqsmith.tools.solvers.effort import Effort

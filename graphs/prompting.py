@@ -11,7 +11,7 @@ from eqsmith.agent.archive import Candidate
 from eqsmith.agent.chat import Messages, Request
 from eqsmith.agent.memory import EXEMPLARS
 from eqsmith.equations.equation import Equation
-from eqsmith.equations.printing import digits, infix, quoted, skeleton
+from eqsmith.equations.text.printing import digits, infix, quoted, skeleton
 from eqsmith.graphs.search import TURNS, Draft, Search
 from eqsmith.prompts import render
 from eqsmith.tools import diagnostics

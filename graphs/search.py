@@ -26,8 +26,8 @@ from eqsmith.equations.constraints import Constraints
 from eqsmith.equations.evidence.judge import Guide, Judge
 from eqsmith.equations.evidence.noise import Noise
 from eqsmith.equations.evidence.prior import Claim
-from eqsmith.equations.printing import infix
 from eqsmith.equations.problem import Problem
+from eqsmith.equations.text.printing import infix
 from eqsmith.equations.tree import Node
 from eqsmith.graphs.method import Method
 from eqsmith.graphs.outcome import Outcome

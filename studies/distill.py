@@ -17,7 +17,7 @@ from eqsmith.agent.settings import Settings, check_count
 from eqsmith.batches import run_batch
 from eqsmith.equations import tree as t
 from eqsmith.equations.errors import EqsmithError
-from eqsmith.equations.printing import quoted, skeleton
+from eqsmith.equations.text.printing import quoted, skeleton
 from eqsmith.equations.tree import Node
 from eqsmith.graphs import prompting
 from eqsmith.graphs.methods import default

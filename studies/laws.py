@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.parsing import parse
-from eqsmith.equations.program import evaluate
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import evaluate
+from eqsmith.equations.text.parsing import parse
 from eqsmith.studies.problems import Task
 
 _NAMES = [

@@ -7,10 +7,10 @@ import numpy as np
 from eqsmith.equations import tree as t
 from eqsmith.equations.equation import Equation, nmse
 from eqsmith.equations.errors import ExpressionError
-from eqsmith.equations.fitting import fit
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.parsing import parse
-from eqsmith.equations.program import Rows
+from eqsmith.equations.numerics.fitting import fit
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Rows
+from eqsmith.equations.text.parsing import parse
 from eqsmith.equations.tree import Node
 from eqsmith.studies.problems import Task
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from eqsmith.equations.errors import EqsmithError
-from eqsmith.equations.kernel import Array
+from eqsmith.equations.numerics.kernel import Array
 
 _DOMAINS = ("chem_react", "bio_pop_growth", "phys_osc", "matsci")
 # The data set's own loader reads the longer keys, and its users report the shorter ones.

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.columns import find_column
 from eqsmith.equations.equation import Equation
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.parsing import parse
-from eqsmith.equations.printing import named, quoted
+from eqsmith.equations.numerics.kernel import Array
 from eqsmith.equations.problem import Problem
+from eqsmith.equations.text.columns import find_column
+from eqsmith.equations.text.parsing import parse
+from eqsmith.equations.text.printing import named, quoted
 from eqsmith.equations.units import Balance
 from eqsmith.tools.definition import tool
 

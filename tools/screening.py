@@ -8,7 +8,7 @@ from collections.abc import Collection
 import numpy as np
 
 from eqsmith.equations.evidence.dataset import WORKING_ROWS
-from eqsmith.equations.kernel import Array
+from eqsmith.equations.numerics.kernel import Array
 from eqsmith.equations.problem import Problem
 
 WIDE = 50  # columns: a search works on no more

@@ -12,7 +12,7 @@ import numpy as np
 from filelock import FileLock
 
 from eqsmith.agent.chat import ModelError
-from eqsmith.equations.kernel import Array
+from eqsmith.equations.numerics.kernel import Array
 
 
 def cache_folder() -> Path:

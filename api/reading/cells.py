@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from eqsmith.equations.errors import EqsmithError
-from eqsmith.equations.kernel import Array
+from eqsmith.equations.numerics.kernel import Array
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from eqsmith.equations.columns import columns_called
+from eqsmith.equations.text.columns import columns_called
 from eqsmith.equations.units import unit_of
 from eqsmith.reading.cells import GAP
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from eqsmith.equations.columns import counterpart, split_name
 from eqsmith.equations.errors import EqsmithError
-from eqsmith.equations.kernel import Array
+from eqsmith.equations.numerics.kernel import Array
 from eqsmith.equations.problem import Problem
+from eqsmith.equations.text.columns import counterpart, split_name
 from eqsmith.equations.units import read_unit
 from eqsmith.reading.summaries import summary_rows
 from eqsmith.reading.tables import NotNumbers, Table

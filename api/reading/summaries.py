@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from eqsmith.equations.kernel import Array
+from eqsmith.equations.numerics.kernel import Array
 from eqsmith.reading.cells import TEXT
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from eqsmith.equations.columns import columns_called, find_column, split_name
 from eqsmith.equations.errors import EqsmithError
-from eqsmith.equations.kernel import Array
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.text.columns import columns_called, find_column, split_name
 from eqsmith.equations.units import read_unit, unit_of
 from eqsmith.reading.cells import Cells, is_text, place, without_units
 from eqsmith.reading.summaries import summary_labels

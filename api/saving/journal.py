@@ -20,7 +20,7 @@ from langgraph.checkpoint.base import empty_checkpoint
 
 from eqsmith.equations.errors import EqsmithError
 from eqsmith.equations.problem import Problem
-from eqsmith.graphs.nodes import solving
+from eqsmith.graphs.reviewing import revive
 from eqsmith.graphs.search import Search
 from eqsmith.graphs.state import State
 from eqsmith.graphs.wiring import Graph
@@ -151,7 +151,7 @@ class Journal:
         )
         self._written = {storage.CANDIDATES: len(candidates), storage.TRACE: len(records)}
         if search.archive.best is None:
-            solving.revive(search, state["round"])
+            revive(search, state["round"])
         # On a clean checkpoint, since the graph that saved this state may have had other edges.
         place = {"configurable": config["configurable"] | {"checkpoint_ns": ""}}
         clean = self.saver.put(cast(Any, place), empty_checkpoint(), {"step": -1}, {})

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from eqsmith.equations.equation import Equation
 from eqsmith.equations.errors import EqsmithError, not_among
-from eqsmith.equations.kernel import Array
+from eqsmith.equations.numerics.kernel import Array
 from eqsmith.equations.problem import Problem
 from eqsmith.results import Results
 from eqsmith.showing import summary

@@ -8,7 +8,7 @@ from typing import Any
 
 from eqsmith.agent.chat import Call
 from eqsmith.equations.equation import Equation
-from eqsmith.equations.printing import quoted
+from eqsmith.equations.text.printing import quoted
 from eqsmith.graphs.search import Search
 from eqsmith.graphs.trace import Record
 from eqsmith.tools.definition import shortened

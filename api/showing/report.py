@@ -9,7 +9,7 @@ from typing import Any
 
 import jinja2
 
-from eqsmith.equations.printing import digits
+from eqsmith.equations.text.printing import digits
 from eqsmith.graphs.drawing import picture
 from eqsmith.results import Results
 from eqsmith.saving.storage import encoded, write_whole, writing

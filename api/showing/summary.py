@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from eqsmith.equations.equation import Equation
-from eqsmith.equations.printing import digits, quoted
+from eqsmith.equations.text.printing import digits, quoted
 
 if TYPE_CHECKING:
     from eqsmith.results import Results

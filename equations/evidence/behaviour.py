@@ -7,8 +7,8 @@ import numpy as np
 
 from eqsmith.equations import tree as t
 from eqsmith.equations.evidence.prior import PRIOR
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.program import Program, Rows, evaluate
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Program, Rows, evaluate
 from eqsmith.equations.tree import Node
 
 REACH = 0.3  # "just past" the data, as a share of an input's range

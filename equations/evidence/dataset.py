@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from eqsmith.equations.evidence.precision import Precision
-from eqsmith.equations.kernel import Array
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Bounds, Rows
 from eqsmith.equations.problem import Problem
-from eqsmith.equations.program import Bounds, Rows
 
 WORKING_ROWS = 2000  # a search looks at no more; the final fit takes all
 HOLDOUT = 0.25  # the papers' methods score on this share of the rows

@@ -21,12 +21,12 @@ from eqsmith.equations.evidence.objective import (
     surprise,
 )
 from eqsmith.equations.evidence.prior import PRIOR, Claim
-from eqsmith.equations.fitting import fit, polish, spread_rows
-from eqsmith.equations.kernel import Array
+from eqsmith.equations.numerics.fitting import fit, polish, spread_rows
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Bounds, Program, Rows
+from eqsmith.equations.numerics.uncertainty import Curvature, standard_errors
 from eqsmith.equations.problem import Problem
-from eqsmith.equations.program import Bounds, Program, Rows
 from eqsmith.equations.tree import Node
-from eqsmith.equations.uncertainty import Curvature, standard_errors
 
 SEARCH_ROWS, WIDE_ROWS, LAWLESS_ROWS = 128, 400, 1200
 PAPERS_SPLIT_FROM = 20  # rows
@@ -121,7 +121,7 @@ class Judge:
         )
         spread = self._search_spread * rows / len(self.search)
         fit = surprise((loss + 1e-26) * rows, spread, rows, constants)
-        return fit + PRIOR.search_cost(node, rows)
+        return fit + self._picked(node, rows)
 
     def searchable(self, node: Node) -> Node:
         """The form as the solvers should hold it."""
@@ -152,7 +152,7 @@ class Judge:
         else:
             node = polish(node, rows, 15, 1e-4).node
         if exact := self._exact(node, bounds):
-            cost = exact.cost + (claim.cost if claim else PRIOR.search_cost(exact.node, 0))
+            cost = exact.cost + (claim.cost if claim else self._picked(exact.node, 0))
             if len(self.data) < EXACT_ROWS:  # then a patchwork can be exact by accident
                 cost += self._behaviour_cost(exact, claim)
             return self._assessment(exact, cost, exact=True)
@@ -175,10 +175,13 @@ class Judge:
         foreseen = bool(claim and not claim.law)  # by the user or a model, for this table
         return behaviour.implausibility(found.node, self.objective.fitting(found.noise), foreseen)
 
+    def _picked(self, node: Node, rows: int) -> float:
+        return PRIOR.search_cost(node, rows, len(self.problem.screened_from or self.problem.inputs))
+
     def _search_cost(self, node: Node) -> float:
         unnamed = PRIOR.unnamed_monomial if t.is_monomial(node) else PRIOR.unnamed
         beside_laws = self._beside_laws and bool(node.columns)
-        return PRIOR.search_cost(node, len(self.data)) + unnamed * beside_laws
+        return self._picked(node, len(self.data)) + unnamed * beside_laws
 
     def _exact(self, node: Node, bounds: Bounds) -> Weighed | None:
         suspects = self.objective.suspects
@@ -255,7 +258,7 @@ class Judge:
                 # Under a coarse misfit they may be the most telling rows, such as those at a pole.
                 if found.pattern <= PATTERN_Z or noises.robust_scale(residuals) < COARSE_FIT * size:
                     options.append((found, form))
-        best, _ = min(options, key=lambda o: o[0].cost + PRIOR.search_cost(o[1], len(data)))
+        best, _ = min(options, key=lambda o: o[0].cost + self._picked(o[1], len(data)))
         if set(best.noise.outliers) <= set(self.objective.suspects):
             return None
         self.objective.suspects = best.noise.outliers

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.fitting import polish
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.program import Rows
+from eqsmith.equations.numerics.fitting import polish
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Rows
 from eqsmith.equations.tree import Node
 
 OUTLIER_LIMIT = 6.0  # robust standard deviations

@@ -16,8 +16,8 @@ from eqsmith.equations.evidence import noise as noises
 from eqsmith.equations.evidence.dataset import Dataset
 from eqsmith.equations.evidence.noise import Noise
 from eqsmith.equations.evidence.prior import PRIOR
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.program import Bounds, Rows
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Bounds, Rows
 from eqsmith.equations.tree import Node
 
 NOISE_RANGE = 1.5  # nats for not knowing the errors' size, to some four decades

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.fitting import polish
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.program import Bounds, Program, Rows
+from eqsmith.equations.numerics.fitting import polish
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Bounds, Program, Rows
 from eqsmith.equations.tree import Node
 
 COARSEST = 1e-4  # of a column's spread: an input rounded more coarsely is taken as set, not read

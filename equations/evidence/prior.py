@@ -49,18 +49,20 @@ class Prior:
     rows_an_input: int = 300  # and no wider table for more than this many an input
     behaviour_rows: int = 50  # past this many, the costs of behaviour grow with the table
     readable_size: int = 36  # past this many nodes,
-    readable_an_input: int = 18  # or this many for each of its inputs,
+    readable_an_input: int = 12  # or this many for each of its inputs,
     unreadable: float = 0.06  # each must cut the squared error by this share
 
     def counted_rows(self, rows: int, inputs: int) -> int:
         return min(rows, self.most_rows if inputs <= 2 else self.rows_an_input * inputs)
 
-    def search_cost(self, node: Node, rows: float) -> float:
+    def search_cost(self, node: Node, rows: float, inputs: int) -> float:
         """For a form that was picked for its fit. The objective charges for its constants."""
         if not node.columns:
             return 0.0
         parts = t.description_length(node) - CONSTANT_COST * t.count_constants(node)
         parts += sum(self._power_cost(*n.args) for _, n in t.walk(node) if n.op == "^")
+        # Among many inputs, each one that is used had more to be picked from.
+        parts += len(node.columns) * max(math.log(inputs) - t.COLUMN_COST, 0)
         unread = max(
             node.size - max(self.readable_size, self.readable_an_input * len(node.columns)), 0
         )

@@ -7,9 +7,9 @@ import numpy as np
 
 from eqsmith.equations import tree as t
 from eqsmith.equations.evidence.prior import PRIOR
-from eqsmith.equations.kernel import Array
 from eqsmith.equations.numbers import PLAIN_COST, near
-from eqsmith.equations.program import Program, evaluate
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Program, evaluate
 from eqsmith.equations.tree import Node
 
 SCALE_RANGE = math.log(100)  # a scale that is not round could be anywhere over two decades

@@ -3,7 +3,7 @@
 import numpy as np
 
 from eqsmith.equations.evidence.dataset import NEIGHBOUR_ROWS
-from eqsmith.equations.program import Rows
+from eqsmith.equations.numerics.program import Rows
 from eqsmith.equations.tree import Node
 
 NEARBY = 8  # rows in a neighbourhood

@@ -16,11 +16,11 @@ from eqsmith.equations.evidence.noise import Noise
 from eqsmith.equations.evidence.precision import MISS, Precision
 from eqsmith.equations.evidence.prior import Claim
 from eqsmith.equations.evidence.scales import freed
-from eqsmith.equations.kernel import Array
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Bounds, Program, Rows
+from eqsmith.equations.numerics.uncertainty import Curvature, on_bounds
 from eqsmith.equations.problem import Problem
-from eqsmith.equations.program import Bounds, Program, Rows
 from eqsmith.equations.tree import Node
-from eqsmith.equations.uncertainty import Curvature, on_bounds
 
 NOISE_ODDS = 20.0  # a kind of error with longer odds against it is ruled out
 THOROUGH_ROWS = 20_000  # past this many, a few steps from a sample's fit are enough

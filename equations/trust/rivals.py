@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from eqsmith.equations.evidence.noise import Noise
-from eqsmith.equations.kernel import Array
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Rows, evaluate
 from eqsmith.equations.problem import Problem
-from eqsmith.equations.program import Rows, evaluate
 from eqsmith.equations.tree import Node
 
 Ranges = Mapping[str, tuple[float, float]]

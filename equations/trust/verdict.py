@@ -13,11 +13,11 @@ from eqsmith.equations.evidence.behaviour import poles
 from eqsmith.equations.evidence.dataset import WORKING_ROWS, Neighbours, settings_of
 from eqsmith.equations.evidence.judge import PATTERN_Z
 from eqsmith.equations.evidence.scales import freed
-from eqsmith.equations.printing import infix
-from eqsmith.equations.program import Program, Rows
+from eqsmith.equations.numerics.program import Program, Rows
+from eqsmith.equations.numerics.uncertainty import Curvature
+from eqsmith.equations.text.printing import infix
 from eqsmith.equations.trust.branches import has_branches
 from eqsmith.equations.trust.final import Settled
-from eqsmith.equations.uncertainty import Curvature
 
 Kind = Literal["exact", "fits-noise", "leaves-structure", "no-relation", "inconclusive"]
 LEVEL = 0.005  # of each test for lack of fit

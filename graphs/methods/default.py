@@ -8,6 +8,7 @@ from eqsmith.graphs.nodes.dialogue import after_reply, call_tool, compose, propo
 from eqsmith.graphs.nodes.evolution import pick_operator, select_parent
 from eqsmith.graphs.nodes.finishing import finish, next_round
 from eqsmith.graphs.nodes.solving import solve
+from eqsmith.graphs.reviewing import review
 from eqsmith.graphs.search import Search
 from eqsmith.graphs.state import State
 from eqsmith.graphs.wiring import Graph
@@ -58,7 +59,7 @@ def fit(state: State, search: Search) -> State:
 def register(state: State, search: Search) -> State:
     """Also look for outliers, and let the solvers follow the best form."""
     evolution.settle(state, search)
-    solving.review(search, state["round"])
+    review(search, state["round"])
     return evolution.take_stock(state, search)
 
 

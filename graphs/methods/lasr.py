@@ -6,7 +6,7 @@ from langgraph.graph import END, START
 from eqsmith.agent import grammar
 from eqsmith.agent.archive import Candidate
 from eqsmith.agent.replies import read_insights
-from eqsmith.equations.fitting import Fit
+from eqsmith.equations.numerics.fitting import Fit
 from eqsmith.graphs import prompting
 from eqsmith.graphs.method import Method
 from eqsmith.graphs.nodes.dialogue import after_reply, ask, call_tool, propose

@@ -1,12 +1,8 @@
 """SGA: the model sees the best few fits, and its offspring exploit or explore by temperature."""
 
-from langgraph.graph import END, START
-
 from eqsmith.graphs.method import Method
+from eqsmith.graphs.methods.sampling import build as sample_and_fit
 from eqsmith.graphs.nodes import evolution
-from eqsmith.graphs.nodes.dialogue import after_reply, call_tool, propose
-from eqsmith.graphs.nodes.evolution import fit, register, survey
-from eqsmith.graphs.nodes.finishing import finish, next_round
 from eqsmith.graphs.search import Search
 from eqsmith.graphs.state import State
 from eqsmith.graphs.wiring import Graph
@@ -16,15 +12,8 @@ ONE_IN = 4  # offspring exploits
 
 
 def build(graph: Graph) -> None:
-    graph.add_nodes(survey, select_parent, propose, call_tool, fit, register, finish)
-    graph.add_edge(START, "survey")
-    graph.add_conditional_edges("survey", next_round)
-    graph.add_edge("select_parent", "propose")
-    graph.add_conditional_edges("propose", after_reply)
-    graph.add_edge("call_tool", "propose")
-    graph.add_edge("fit", "register")
-    graph.add_conditional_edges("register", next_round)
-    graph.add_edge("finish", END)
+    sample_and_fit(graph)
+    graph.replace("select_parent", select_parent)
 
 
 def select_parent(state: State, search: Search) -> State:

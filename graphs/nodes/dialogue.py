@@ -20,7 +20,7 @@ from eqsmith.agent.replies import (
 from eqsmith.equations import tree as t
 from eqsmith.equations.equation import Equation
 from eqsmith.equations.errors import EqsmithError, not_among
-from eqsmith.equations.parsing import parse
+from eqsmith.equations.text.parsing import parse
 from eqsmith.graphs import prompting
 from eqsmith.graphs.search import TURNS, Draft, Proposal, Search
 from eqsmith.graphs.state import State

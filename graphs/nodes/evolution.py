@@ -10,7 +10,7 @@ from eqsmith.equations import tree as t
 from eqsmith.equations.errors import ExpressionError
 from eqsmith.equations.evidence.prior import PRIOR, Claim
 from eqsmith.equations.evidence.scales import freed
-from eqsmith.equations.printing import skeleton
+from eqsmith.equations.text.printing import skeleton
 from eqsmith.equations.tree import Node
 from eqsmith.graphs.search import Draft, Proposal, Search
 from eqsmith.graphs.state import State

@@ -6,7 +6,7 @@ import pytest
 from eqsmith.agent import memory, policy, population
 from eqsmith.agent.archive import Archive, Candidate
 from eqsmith.equations.evidence.noise import ABSOLUTE
-from eqsmith.equations.parsing import parse
+from eqsmith.equations.text.parsing import parse
 
 
 def test_7_the_search_state():

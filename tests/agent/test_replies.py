@@ -8,7 +8,7 @@ from support import SHARED, answer, needs_shared, scripted, table
 import eqsmith
 from eqsmith.agent.replies import read_equation, read_tool_calls
 from eqsmith.equations.errors import ExpressionError
-from eqsmith.equations.parsing import parse
+from eqsmith.equations.text.parsing import parse
 
 
 @pytest.mark.parametrize(

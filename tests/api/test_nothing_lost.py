@@ -192,7 +192,7 @@ def test_an_interrupt_during_the_first_imports_is_quiet(library, rough_file):
 def test_the_kernel_runs_where_no_cache_can_be_written(tmp_path):
     copy = tmp_path / "eqsmith"
     shutil.copytree(Path(eqsmith.__file__).parent, copy, ignore=lambda *_: ["__pycache__"])
-    blocked = copy / "equations" / "__pycache__"
+    blocked = copy / "equations" / "numerics" / "__pycache__"
     blocked.touch()  # a file in a folder's place stops even the superuser
     homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
     code = (

@@ -6,9 +6,9 @@ import sympy
 import eqsmith
 from eqsmith.equations import tree
 from eqsmith.equations.functions import BUILT_IN, FUNCTIONS
-from eqsmith.equations.parsing import parse
-from eqsmith.equations.printing import infix, numpy_source, to_sympy
-from eqsmith.equations.program import Program, evaluate
+from eqsmith.equations.numerics.program import Program, evaluate
+from eqsmith.equations.text.parsing import parse
+from eqsmith.equations.text.printing import infix, numpy_source, to_sympy
 
 NAMES = ("x", "z")
 X = np.random.default_rng(0).uniform(0.2, 2.0, (2, 16))

@@ -7,8 +7,8 @@ from support import table
 
 import eqsmith
 from eqsmith.equations import tree
-from eqsmith.equations.parsing import parse
-from eqsmith.equations.program import evaluate
+from eqsmith.equations.numerics.program import evaluate
+from eqsmith.equations.text.parsing import parse
 from eqsmith.tools.solvers.parts.inversion import expanded
 
 ODD = ["price ($)", "a$,b", "$_1", "ln(q)", "z", "A", "θ", "2", "u v", "c0", "lambda", "#", "e"]

@@ -7,7 +7,7 @@ from support import table
 import eqsmith
 from eqsmith.equations import tree
 from eqsmith.equations.evidence.judge import Judge
-from eqsmith.equations.parsing import parse
+from eqsmith.equations.text.parsing import parse
 from eqsmith.reading.problems import read_problem
 from eqsmith.tools.solvers import schedule
 from eqsmith.tools.solvers.effort import Effort

@@ -12,11 +12,11 @@ from eqsmith.equations.evidence.judge import Judge
 from eqsmith.equations.evidence.objective import surprise
 from eqsmith.equations.evidence.prior import Claim
 from eqsmith.equations.evidence.scales import freed
-from eqsmith.equations.fitting import Fit, fit, polish
 from eqsmith.equations.numbers import notable
-from eqsmith.equations.program import Program, Rows
+from eqsmith.equations.numerics.fitting import Fit, fit, polish
+from eqsmith.equations.numerics.program import Program, Rows
+from eqsmith.equations.numerics.uncertainty import needs_all_constants
 from eqsmith.equations.tree import Node
-from eqsmith.equations.uncertainty import needs_all_constants
 from eqsmith.tools.catalogue.matching import Trial, trials
 from eqsmith.tools.catalogue.reading import MOST_INPUTS, Law
 from eqsmith.tools.solvers.parts.variables import relevant

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.columns import bare_names
 from eqsmith.equations.evidence.prior import PRIOR, Claim
 from eqsmith.equations.evidence.scales import from_origin
 from eqsmith.equations.problem import Problem
+from eqsmith.equations.text.columns import bare_names
 from eqsmith.equations.tree import Node
 from eqsmith.equations.units import conversion, quantity_of
 from eqsmith.tools.catalogue.reading import MOST_INPUTS, Law

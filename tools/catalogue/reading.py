@@ -10,7 +10,7 @@ from typing import Any
 
 from eqsmith.equations import tree as t
 from eqsmith.equations.errors import EqsmithError, not_among
-from eqsmith.equations.parsing import parse
+from eqsmith.equations.text.parsing import parse
 from eqsmith.equations.tree import Node
 from eqsmith.equations.units import read_unit
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.printing import identifiers
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.text.printing import identifiers
 from eqsmith.tools.definition import MOST_CHARACTERS, shortened, tool
 
 SECONDS = 10.0

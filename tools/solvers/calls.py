@@ -6,7 +6,7 @@ import numpy as np
 
 from eqsmith.equations import tree as t
 from eqsmith.equations.errors import EqsmithError
-from eqsmith.equations.parsing import parse
+from eqsmith.equations.text.parsing import parse
 from eqsmith.equations.tree import Node
 from eqsmith.tools.definition import tool
 from eqsmith.tools.solvers.mining import mine

@@ -7,8 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
-from eqsmith.equations.fitting import Fit, fit, polish
-from eqsmith.equations.program import Rows
+from eqsmith.equations.numerics.fitting import Fit, fit, polish
+from eqsmith.equations.numerics.program import Rows
 from eqsmith.equations.tree import Node
 
 

@@ -28,14 +28,16 @@ class Helpers:
         if multiprocessing.parent_process() or _is_nested():  # it is itself one of many
             self._most = 0
         self._locks: list[Any] = []
+        self._count = 0
 
     def available(self) -> int:
         """How many may work now. The answer holds until the next call."""
-        if not self._most:
-            return 0
-        if self._cluster:
-            return min(self._most, sum(self._cluster.nthreads().values()))
-        return min(self._most, self._take_cores() - 1) if self._polite else self._most
+        self._count = self._most
+        if self._most and self._cluster:
+            self._count = min(self._most, sum(self._cluster.nthreads().values()))
+        elif self._most and self._polite:
+            self._count = min(self._most, self._take_cores() - 1)
+        return self._count
 
     def _take_cores(self) -> int:
         """This search's fair share of them: at least one."""
@@ -73,7 +75,7 @@ class Helpers:
             if self._cluster:
                 future = self._cluster.get_executor(pure=False).submit(function, *args)
             else:
-                future = _local_pool(self._most).submit(function, *args)
+                future = _local_pool(self._count).submit(function, *args)
         except Exception as error:
             future = Future()
             future.set_exception(error)
@@ -106,16 +108,17 @@ _pool: Any = None
 _pool_lock = threading.Lock()
 
 
-def _local_pool(most: int) -> Any:
-    """One for all searches of this process. It starts a helper only for work that is waiting."""
+def _local_pool(count: int) -> Any:
+    """One for all searches of this process, with room for at least `count` helpers."""
     global _pool
-    import joblib
     from joblib.externals import loky
 
     with _pool_lock:
-        if _pool is None or _pool._flags.broken:
+        if _pool is None or _pool._flags.broken or _pool._max_workers < count:
+            if _pool:
+                _pool.shutdown(wait=False)
             _pool = loky.ProcessPoolExecutor(
-                max(min(most, joblib.cpu_count() - 1), 1),
+                max(count, 1),
                 timeout=IDLE_SECONDS,
                 initializer=_follow,
                 initargs=(os.getpid(),),

@@ -91,7 +91,7 @@ APPROXIMATING: tuple[Row, ...] = (
     Row("additive"),
     Row("additive", "logarithm"),
 )
-LAW_EVERY = 5
+LAW_EVERY = 6
 
 
 @dataclass

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.printing import infix
+from eqsmith.equations.text.printing import infix
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.effort import COSTS, Effort, OutOfTime
 from eqsmith.tools.solvers.parts.views import View

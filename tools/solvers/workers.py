@@ -17,8 +17,8 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from eqsmith.equations.fitting import warm_up
 from eqsmith.equations.functions import BUILT_IN
+from eqsmith.equations.numerics.fitting import warm_up
 from eqsmith.tools.solvers import processes
 from eqsmith.tools.solvers.effort import Deadline
 from eqsmith.tools.solvers.tasks import Result, Task, run_task

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.fitting import Fit
-from eqsmith.equations.program import Rows
+from eqsmith.equations.numerics.fitting import Fit
+from eqsmith.equations.numerics.program import Rows
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.effort import COSTS, Effort, OutOfTime
 
 TOURNAMENT = 3
 STEPS, TOLERANCE = 5, 1e-3  # of a child's fit: it inherits its constants, and passes them on
 SMALL_CHANGE = 0.05  # of a part's typical size: a new piece starts out nearly idle
-FUNCTION_SHARE = 0.4  # of random parts
+FUNCTION_SHARE, PAIR_SHARE = 0.4, 0.25  # of random parts
 SAME_FITNESS = 1e-4
 
 
@@ -72,6 +72,8 @@ class Breeder:
 
     def _site(self, node: Node) -> tuple[t.Path, Node]:
         sites = [site for site in t.walk(node) if site[1].columns] or [((), node)]
+        for jump in [path for path, part in sites if part.op == "heaviside"]:  # no fit can move one
+            sites = [site for site in sites if site[0] == jump or site[0][: len(jump)] != jump]
         return sites[self.rng.integers(len(sites))]
 
     def _size(self, part: Node) -> float:
@@ -82,7 +84,7 @@ class Breeder:
 
     def _random(self) -> Node:
         pair = t.multiply(self._column(), t.power(self._column(), self.rng.choice([1, -1])))
-        part = pair if self.rng.random() < 0.25 else self._column()
+        part = pair if self.rng.random() < PAIR_SHARE else self._column()
         return self._bent(part) if self.rng.random() < FUNCTION_SHARE else part
 
     def _bent(self, part: Node) -> Node:

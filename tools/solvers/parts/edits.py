@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.program import Program, Rows
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Program, Rows
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.effort import COSTS, Effort
 from eqsmith.tools.solvers.parts.grammar import applied, shape

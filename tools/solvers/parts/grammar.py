@@ -15,10 +15,10 @@ import numpy as np
 
 from eqsmith.equations import tree as t
 from eqsmith.equations.functions import BUILT_IN
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.parsing import parse
-from eqsmith.equations.program import Program, Rows
-from eqsmith.equations.starts import frequencies
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Program, Rows
+from eqsmith.equations.numerics.starts import frequencies
+from eqsmith.equations.text.parsing import parse
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.parts.library import Builder, Library, joined, listed, products
 from eqsmith.tools.solvers.parts.variables import monomial

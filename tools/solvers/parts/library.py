@@ -11,8 +11,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.program import Rows
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Rows
 from eqsmith.equations.tree import Node
 
 Builder = Callable[[float], Node]  # takes the factor by which k moves

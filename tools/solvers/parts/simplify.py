@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from eqsmith.equations import tree as t
 from eqsmith.equations.evidence.judge import Judge
 from eqsmith.equations.evidence.objective import EXACT_ROWS, LEAST_LOSS
-from eqsmith.equations.fitting import Fit
 from eqsmith.equations.numbers import PLAIN_COST, near
-from eqsmith.equations.program import Program, Rows
+from eqsmith.equations.numerics.fitting import Fit
+from eqsmith.equations.numerics.program import Program, Rows
+from eqsmith.equations.numerics.uncertainty import standard_errors
 from eqsmith.equations.tree import Node
-from eqsmith.equations.uncertainty import standard_errors
 from eqsmith.tools.solvers.effort import Effort
 from eqsmith.tools.solvers.parts.inversion import expanded
 

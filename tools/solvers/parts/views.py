@@ -6,7 +6,7 @@ import numpy as np
 
 from eqsmith.equations import tree as t
 from eqsmith.equations.evidence.noise import Noise, first_guess, typical
-from eqsmith.equations.program import Program, Rows
+from eqsmith.equations.numerics.program import Program, Rows
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.parts.inversion import solve
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.fitting import Fit
-from eqsmith.equations.program import Rows
+from eqsmith.equations.numerics.fitting import Fit
+from eqsmith.equations.numerics.program import Rows
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.effort import COSTS, Effort
 from eqsmith.tools.solvers.parts.edits import linearised
@@ -18,7 +18,11 @@ from eqsmith.tools.solvers.workshop import Workshop
 KNOTS = (0.08, 0.2, 0.35, 0.5, 0.65, 0.8, 0.92)  # quantiles
 RATES = (-6.0, -2.0, 2.0, 6.0)  # over a column's range
 EXPONENTS = (-2.5, -0.5, 0.5, 3.0)
-MOST_LEVELS = 20  # a column with no more values may be a code, between which the target jumps
+# A column with few values, each on many rows, may be a code between whose values the target jumps.
+MOST_LEVELS, ROWS_A_LEVEL = 20, 10
+PARTNERS = 6  # columns that are tried in new interactions, at each step
+EACH_CARRIER = 2
+LEAST_GAIN = 1e-3  # of the loss
 FITTED = 3  # of the terms that promise most
 OVERSHOOT = 1.25  # times the largest size: it grows past that, and is then pruned
 JITTER = 0.25  # of the log of each term's promise, so that each try differs
@@ -67,7 +71,7 @@ class Builder:
         residual = residual - (basis @ residual) @ basis
         frame, options = np.vstack([basis, residual]), []
         terms = [t.split_coefficient(term)[1] for term in t.terms(found.node) if term.columns]
-        extra = [self.columns[i] for i in self.rng.permutation(len(self.columns))[:6]]
+        extra = [self.columns[i] for i in self.rng.permutation(len(self.columns))[:PARTNERS]]
         for carrier in {c.key: c for c in (t.ONE, *terms, *extra)}.values():
             direction = self.rows.values(carrier) * self.rows.w
             shadows = self.values @ (frame * direction).T
@@ -76,13 +80,15 @@ class Builder:
             gains = np.where(new > 1e-9 * whole, shadows[:, -1] ** 2 / new, 0)
             merits = np.nan_to_num(gains) / (self.sizes + 2 + carrier.size * bool(carrier.columns))
             merits *= np.exp(JITTER * self.rng.standard_normal(len(merits)))
-            options += [(merits[i], carrier, self.curves[i]) for i in np.argsort(-merits)[:2]]
+            options += [
+                (merits[i], carrier, self.curves[i]) for i in np.argsort(-merits)[:EACH_CARRIER]
+            ]
             self.effort.spend(COSTS.screening + COSTS.product * self.values.size * len(frame))
         options.sort(key=lambda option: -option[0])
         sums = [t.add(found.node, t.multiply(t.constant(0), a, b)) for _, a, b in options[:FITTED]]
         fits = [self.effort.polish(total, self.rows, STEPS, 1e-3) for total in sums]
         best = min(fits, key=lambda fit: _rate(found, fit))
-        return best if best.loss < 0.999 * found.loss else None
+        return best if best.loss < (1 - LEAST_GAIN) * found.loss else None
 
     def _pruned(self, found: Fit) -> Fit:
         """Without the term whose loss costs least for its size."""
@@ -96,9 +102,8 @@ class Builder:
 
 def _rate(small: Fit, large: Fit) -> float:
     """The change in the log of the loss, for each node that the large one has more."""
-    return np.log((large.loss + 1e-300) / (small.loss + 1e-300)) / max(
-        large.node.size - small.node.size, 1
-    )
+    change = np.log((large.loss + 1e-300) / (small.loss + 1e-300))
+    return change / max(large.node.size - small.node.size, 1)
 
 
 def _curves(x: Node, values: np.ndarray) -> Iterator[Node]:
@@ -115,5 +120,9 @@ def _curves(x: Node, values: np.ndarray) -> Iterator[Node]:
         if levels[0] < knot < levels[-1]:
             yield from (t.call(name, x, t.constant(knot)) for name in ("min", "max"))
             yield t.call("abs", t.add(x, t.constant(-knot)))
-    for low, high in itertools.pairwise(levels) if len(levels) <= MOST_LEVELS else ():
+    for low, high in (
+        itertools.pairwise(levels)
+        if len(levels) <= min(MOST_LEVELS, len(values) / ROWS_A_LEVEL)
+        else ()
+    ):
         yield t.call("heaviside", t.subtract(x, t.number((low + high) / 2)))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from eqsmith.equations.fitting import Fit
+from eqsmith.equations.numerics.fitting import Fit
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.parts.breeding import Breeder
 from eqsmith.tools.solvers.parts.views import View

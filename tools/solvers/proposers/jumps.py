@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.program import Rows
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Rows
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.effort import COSTS
 from eqsmith.tools.solvers.parts.grammar import Grammar

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.fitting import Fit
-from eqsmith.equations.program import Rows
+from eqsmith.equations.numerics.fitting import Fit
+from eqsmith.equations.numerics.program import Rows
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.effort import Effort
 from eqsmith.tools.solvers.parts.edits import linearised

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.program import Rows
+from eqsmith.equations.numerics.program import Rows
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.effort import COSTS, Effort
 from eqsmith.tools.solvers.parts.grammar import ROOM, Grammar

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.fitting import Fit, descend
-from eqsmith.equations.program import Program, Rows
+from eqsmith.equations.numerics.fitting import Fit, descend
+from eqsmith.equations.numerics.program import Program, Rows
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.effort import COSTS, Effort
 from eqsmith.tools.solvers.parts.simplify import rounded_exponents

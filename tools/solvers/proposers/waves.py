@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.program import Rows
-from eqsmith.equations.starts import spectrum
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Rows
+from eqsmith.equations.numerics.starts import spectrum
 from eqsmith.equations.tree import Node
 from eqsmith.tools.solvers.effort import COSTS
 from eqsmith.tools.solvers.parts.subsets import orthonormal

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 
-from eqsmith.equations.printing import Printer
+from eqsmith.equations.text.printing import Printer
 from eqsmith.equations.tree import Node
 
 _PLAIN = re.compile(r"([^\W\d_]+)(?:_([^\W_]+)|(\d+))?")

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqsmith.equations import kernel
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.program import Program, Rows
-from eqsmith.equations.starts import draw_starts
+from eqsmith.equations.numerics import kernel
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Program, Rows
+from eqsmith.equations.numerics.starts import draw_starts
 from eqsmith.equations.tree import Node, constant, constants, walk
 
 SUBSAMPLE = 64

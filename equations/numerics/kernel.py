@@ -15,7 +15,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from eqsmith.equations.compiling import compiled, reordered
+from eqsmith.equations.numerics.compiling import compiled, reordered
 
 Array = NDArray[Any]
 

@@ -10,10 +10,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.columns import bare_names
 from eqsmith.equations.functions import FUNCTIONS
 from eqsmith.equations.numbers import notable
-from eqsmith.equations.program import evaluate
+from eqsmith.equations.numerics.program import evaluate
+from eqsmith.equations.text.columns import bare_names
 from eqsmith.equations.tree import Node
 
 SUM, PRODUCT, POWER, ATOM = range(4)

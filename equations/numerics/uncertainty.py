@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.program import Bounds, Program, Rows
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Bounds, Program, Rows
 from eqsmith.equations.tree import Node
 
 _CHUNK = 20_000

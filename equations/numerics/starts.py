@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.kernel import Array
-from eqsmith.equations.program import Program, Rows
+from eqsmith.equations.numerics.kernel import Array
+from eqsmith.equations.numerics.program import Program, Rows
 from eqsmith.equations.tree import Node
 
 PROBES = 12

@@ -8,9 +8,9 @@ import warnings
 from collections.abc import Callable, Sequence
 
 from eqsmith.equations import tree as t
-from eqsmith.equations.columns import bare_names
 from eqsmith.equations.errors import ExpressionError, not_among
 from eqsmith.equations.functions import FUNCTIONS
+from eqsmith.equations.text.columns import bare_names
 from eqsmith.equations.tree import Node
 
 MAX_CHARACTERS = 4000

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from eqsmith.equations import kernel as k
 from eqsmith.equations import tree as t
 from eqsmith.equations.functions import definition
-from eqsmith.equations.kernel import Array
+from eqsmith.equations.numerics import kernel as k
+from eqsmith.equations.numerics.kernel import Array
 from eqsmith.equations.tree import Node
 
 Bounds = Mapping[str, tuple[float, float]]

@@ -1,0 +1,1 @@
+"""Evaluating and fitting trees: the compiled kernel, starts and errors."""

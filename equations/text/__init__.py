@@ -1,0 +1,1 @@
+"""Trees to and from text, and the names of columns."""
