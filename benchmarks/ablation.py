@@ -2,7 +2,7 @@
 
 python benchmarks/ablation.py SUITE --seconds 20 [--only NAME...] [--without ENTRY...]
 
-An entry is a proposer (`small_forms`), one of its rows (`feature_sums/peeled`), or a shape
+An entry is a proposer (`small_forms`), one of its rows (`feature_sums/inputs`), or a shape
 (`erf(u)`). Several that are joined by + are left out together. Without any, it lists how often each
 proposer began the lineage of an exact answer.
 """

@@ -18,7 +18,6 @@ MAX_NODES = 400
 MAX_DEPTH = 40
 
 _ALIASES = {
-    "heaviside": "step",
     "ln": "log",
     "fabs": "abs",
     "absolute": "abs",

@@ -13,9 +13,7 @@ from eqsmith.tools.solvers.parts import views
 from eqsmith.tools.solvers.tasks import Task
 from eqsmith.tools.solvers.workshop import Workshop
 
-Sides = Literal[
-    "target", "logarithm", "usual", "peeled", "turn", "transforms", "usual in turn", "inputs"
-]
+Sides = Literal["target", "logarithm", "usual", "turn", "usual in turn", "inputs"]
 USUAL = 4  # left-hand sides: the target, its reciprocal, its square and the reciprocal of that
 IN_TURN = 3  # further left-hand sides a batch
 TOP_LEVEL = 4
@@ -26,9 +24,8 @@ MANY = 1000  # columns
 class Row:
     """`sides` are the left-hand sides that the proposer is given, one a task.
 
-    target: the target itself. usual: with its usual transforms. peeled: the same, once the best
-    form's plain factors are divided out. turn: the next few of all transforms and inputs, of which
-    "transforms", "usual in turn" and "inputs" take only those.
+    target: the target itself. usual: with its usual transforms. turn: the next few of all
+    transforms and inputs, of which "usual in turn" and "inputs" take only those.
     """
 
     proposer: str
@@ -68,11 +65,8 @@ OPENING: tuple[tuple[Row, ...], ...] = (
 ROUTINE: tuple[Row, ...] = (
     Row("local_search"),
     Row("sparse_sums", "turn"),
-    Row("power_sums", "transforms"),
     Row("feature_sums", "usual in turn", columns=(2, MANY)),
     Row("feature_sums", "inputs"),
-    Row("factor_products", "inputs", level=-1),
-    Row("feature_sums", "peeled", columns=(3, MANY), every=2),
     Row("paired_sums", level=1, columns=(1, 3), every=2),
     Row("sparse_sums", level=1),
     Row("power_sums"),
@@ -113,7 +107,6 @@ class Schedule:
         target, *others = views.transforms(
             shop.judge.problem.column(shop.target), shop.judge.search.y
         )
-        best = shop.best()
         usual, turn = [target, *others[: USUAL - 1]], list[Node]()
         if opening := self.is_opening:
             rows: Sequence[Row] = OPENING[self.opened]
@@ -128,9 +121,7 @@ class Schedule:
             "target": lambda: [target],
             "logarithm": lambda: [left for left in others if left.op == "log"][:1],
             "usual": lambda: usual,
-            "peeled": lambda: views.peeled(usual, best.node if best else None),
             "turn": lambda: turn,
-            "transforms": lambda: [left for left in turn if shop.target in left.columns],
             "usual in turn": lambda: [left for left in turn if left.key in {u.key for u in usual}],
             "inputs": lambda: [left for left in turn if shop.target not in left.columns],
         }

@@ -72,20 +72,3 @@ def transforms(z: Node, y: np.ndarray) -> list[Node]:
         rest = t.subtract(t.ONE, z)  # a share: what remains, and the odds
         lefts += [t.call("log", rest), t.call("log", t.subtract(t.power(z, -1), t.ONE))]
     return lefts
-
-
-def peeled(lefts: list[Node], best: Node | None) -> list[Node]:
-    """The `lefts`, for the target over the round powers of columns that are factors of `best`.
-
-    A column counts only if it appears nowhere else in that form.
-    """
-    factors, outside = t.factors(best) if best else (), []
-    for factor in factors:
-        base, exponent = t.split_power(factor)
-        alone = sum(base.name in other.columns for other in factors) == 1
-        if base.op == "column" and alone and (half := round(2 * exponent.value) / 2):
-            outside.append(t.power(base, half))
-    if not outside or len(outside) == sum(bool(factor.columns) for factor in factors):
-        return []
-    rest = t.divide(lefts[0], t.multiply(*outside))
-    return [t.transform(left, lambda n: rest if n.op == "column" else n) for left in lefts]
