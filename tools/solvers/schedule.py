@@ -67,6 +67,7 @@ ROUTINE: tuple[Row, ...] = (
     Row("sparse_sums", "turn"),
     Row("feature_sums", "usual in turn", columns=(2, MANY)),
     Row("feature_sums", "inputs"),
+    Row("factor_products", "inputs", level=-1),
     Row("paired_sums", level=1, columns=(1, 3), every=2),
     Row("sparse_sums", level=1),
     Row("power_sums"),
